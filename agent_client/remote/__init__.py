@@ -1,0 +1,1 @@
+"""Clients for remote environments, and their recovery. No torch."""

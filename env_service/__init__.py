@@ -1,0 +1,1 @@
+"""Game environments as gRPC services."""
