@@ -1,0 +1,1 @@
+"""Demonstrations: recording them, reading their files, and scripts that give them."""

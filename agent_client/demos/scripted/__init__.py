@@ -1,0 +1,1 @@
+"""Scripted demonstrators. They read observations only, so they work through any server."""

@@ -1,0 +1,34 @@
+"""The flags that choose demonstrations. Imports nothing heavy, because `--help` needs it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingSettings:
+    """How to read demonstration files."""
+
+    demos_subset: int | None = None
+    """Use only this many of the episodes, drawn with the seed."""
+    demos_end: Literal["auto", "terminated", "truncated"] = "auto"
+    """How episodes ended, in formats that do not say. auto: one that reaches the time limit was truncated."""
+    demos_action_table: Literal["auto", "game", "replay"] = "auto"
+    """How Dota .obs files number their attacks: 8 to 10 (game) or 9 to 11 (replay)."""
+
+    def __post_init__(self) -> None:
+        if self.demos_subset is not None and self.demos_subset < 1:
+            raise InputError(f"--demos-subset must be at least 1, not {self.demos_subset}.")
+        if self.demos_end not in ("auto", "terminated", "truncated"):
+            raise InputError(f"--demos-end must be auto, terminated or truncated, not {self.demos_end!r}.")
+        if self.demos_action_table not in ("auto", "game", "replay"):
+            raise InputError(f"--demos-action-table must be auto, game or replay, not {self.demos_action_table!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoSettings(ReadingSettings):
+    """Demonstrations to learn from."""
+
+    demos: tuple[str, ...] = ()
+    """Files, folders or Minari ids."""

@@ -1,0 +1,1 @@
+"""Guidance from demonstrations."""

@@ -1,0 +1,65 @@
+"""Settings of the shapers. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdviceSettings:
+    """Action advice: Φ(s, a) = K · the greatest similarity of s to a state where a was demonstrated."""
+
+    scale: float = 10.0
+    """K, the potential of a demonstrated action on a demonstrated state."""
+    weight: tuple[float, ...] = (5.0,)
+    """w in the similarity exp(-½ Σ w (s - z)²): one number, or one for each column."""
+    standardise: bool = True
+    """Measure each column in the demonstrations' standard deviations."""
+    merge: Literal["all", "filter", "sample", "kmeans"] = "all"
+    """Keep all pairs, or thin them: drop near-duplicates, draw a sample, or take cluster centres."""
+    size: int = 2000
+    """Pairs that sample and kmeans keep."""
+    similarity: float = 0.96
+    """The filter drops a pair that is more similar than this to a kept pair with the same action."""
+    follow: int = 0
+    """Decisions for which to follow one demonstration after taking its advice. Above 0 it can change the optimum."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.scale < math.inf:
+            raise InputError(f"The advice's scale must be finite and at least 0, not {self.scale}.")
+        if not any(self.weight) or not all(0 <= weight < math.inf for weight in self.weight):
+            raise InputError(f"The advice's weights must be finite, at least 0 and not all 0, not {self.weight}.")
+        if self.merge not in ("all", "filter", "sample", "kmeans"):
+            raise InputError(f"The advice's merge must be all, filter, sample or kmeans, not {self.merge!r}.")
+        if self.size < 1:
+            raise InputError(f"The advice's size must be at least 1, not {self.size}.")
+        if not 0 < self.similarity < 1:
+            raise InputError(f"The advice's similarity must lie between 0 and 1, not {self.similarity}.")
+        if self.follow < 0:
+            raise InputError(f"The advice's follow length must be at least 0, not {self.follow}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PotentialSettings:
+    """State potentials: Φ(s) = K · how far along a demonstration s is. They need no actions or rewards."""
+
+    demos: tuple[str, ...] = ()
+    """Files, folders or Minari ids whose states lead the way. Left out, rewards are not shaped."""
+    columns: tuple[int, ...] = ()
+    """Columns of the flattened observation to compare. Left out, all."""
+    demo_columns: tuple[int, ...] = ()
+    """The matching columns of the demonstrations, if they were recorded with other observations."""
+    scale: float = 100.0
+    """K, the potential at a demonstration's end."""
+    radius: float = 0.1
+    """How near a demonstrated state counts as being on it, in the observation's units."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.scale < math.inf:
+            raise InputError(f"The potential's scale must be finite and at least 0, not {self.scale}.")
+        if not 0 < self.radius < math.inf:
+            raise InputError(f"The potential's radius must be finite and above 0, not {self.radius}.")
+        if any(column < 0 for column in (*self.columns, *self.demo_columns)):
+            raise InputError("The potential's columns are counted from 0, and cannot be negative.")
