@@ -1,0 +1,25 @@
+"""The built-in games. Importing this module registers them; a game's own code loads when it is first made."""
+
+import gymnasium
+import pettingzoo
+
+gymnasium.register(
+    "stepwire/Lane-v0",
+    entry_point="env_service.games.lane:LaneEnv",
+    vector_entry_point="env_service.games.lane:LaneVectorEnv",
+    max_episode_steps=300,
+)
+gymnasium.register(
+    "stepwire/Reach-v0",
+    entry_point="env_service.games.reach:ReachEnv",
+    vector_entry_point="env_service.games.reach:ReachVectorEnv",
+    max_episode_steps=100,
+)
+pettingzoo.register("parallel", "stepwire/KeepAway-v0", entry_point="env_service.games.keep_away:KeepAwayEnv")
+pettingzoo.register("parallel", "stepwire/BoxPush-v0", entry_point="env_service.games.box_push:BoxPushEnv")
+
+# PettingZoo's registry has no counterpart of `vector_entry_point`.
+PARALLEL_VECTOR_ENTRY_POINTS = {
+    "stepwire/KeepAway-v0": "env_service.games.keep_away:KeepAwayVectorEnv",
+    "stepwire/BoxPush-v0": "env_service.games.box_push:BoxPushVectorEnv",
+}
