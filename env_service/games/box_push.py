@@ -86,11 +86,11 @@ class BoxPush(Game[Yards]):
 
     def draw(self, state: Yards, world: int) -> Frame:
         scene = particles.Scene(np.concatenate([state.agents[world], state.boxes[world]]))
-        for target in TARGETS[: self._boxes]:
-            scene.mark(target, 0.3 * BOX_RADIUS, particles.GREEN)
         for box, free in enumerate(self._free):
             colour = particles.GOLD if free else (110, 118, 129)
             scene.body(state.boxes[world, box], state.box_velocity[world, box], BOX_RADIUS, colour)
+        for target in TARGETS[: self._boxes]:
+            scene.mark(target, 0.3 * BOX_RADIUS, particles.GREEN)
         for seat, colour in enumerate((particles.BLUE, particles.RED)):
             scene.body(state.agents[world, seat], state.agent_velocity[world, seat], AGENT_RADIUS, colour)
         return scene.pixels

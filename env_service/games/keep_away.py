@@ -45,7 +45,7 @@ class KeepAway(Game[Pitches]):
         return Pitches(position, np.zeros_like(position), landmarks, index, landmarks[np.arange(len(luck)), index])
 
     def step(self, state: Pitches, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:
-        chosen = np.stack(actions, axis=1, dtype=np.float64 if self._continuous else np.int64)
+        chosen: Array = np.stack(actions, axis=1, dtype=np.float64 if self._continuous else np.int64)
         force = FORCE * (chosen[..., 1::2] - chosen[..., 2::2] if self._continuous else _PUSHES.take(chosen, axis=0))
         shove, _ = particles.contact(state.position[:, DEFENDER] - state.position[:, ATTACKER], 2 * RADIUS)
         force[:, DEFENDER] += shove

@@ -58,7 +58,7 @@ class _Table:
         return [actions[seat] for seat in self.possible_agents]
 
 
-class ParallelGameEnv(_Table, ParallelEnv[str, Array, Any]):
+class ParallelGameEnv(_Table, ParallelEnv[str, Array, Any]):  # type: ignore[misc]  # PettingZoo ships no types
     """A batch of one. A subclass sets `game` and `metadata`."""
 
     def __init__(self, max_cycles: int | None = None, render_mode: str | None = None, **arguments: Any) -> None:

@@ -101,7 +101,7 @@ class GameVectorEnv(VectorEnv[Array, Array, Array]):
             worlds.restart(worlds.over)
         return worlds.observe()[0], rewards, terminated, truncated, final | self._info()
 
-    def render(self) -> tuple[Frame, ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[Frame, ...] | None:
         return self._worlds.draw() if self.render_mode else None
 
     def save_state(self) -> dict[str, Any]:

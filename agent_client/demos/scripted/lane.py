@@ -3,8 +3,7 @@
 from typing import Any
 
 from agent_client.demos.game import Game
-from agent_client.demos.scripted.classic import _expect_vector as expect_vector
-from agent_client.demos.scripted.registry import Policy, demonstrator
+from agent_client.demos.scripted.registry import Policy, demonstrator, expect_vector
 
 _FORWARD, _BACK, _ATTACK = 1, 5, 8
 _RANGE = 600 / 1600

@@ -8,8 +8,7 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from agent_client.demos.game import Game
-from agent_client.demos.scripted.classic import _expect_vector as expect_vector
-from agent_client.demos.scripted.registry import Policy, demonstrator
+from agent_client.demos.scripted.registry import Policy, demonstrator, expect_vector
 from agent_client.errors import InputError
 
 Vector = NDArray[np.floating[Any]]
@@ -19,6 +18,14 @@ _TOUCHING = 0.35  # the radii of an agent and a box together
 
 def _steer(offset: Vector, velocity: Vector) -> Vector:
     return np.clip(6 * offset - 1.5 * velocity, -1, 1).astype(np.float32)
+
+
+def _sidestep(way: Vector, to_box: Vector) -> Vector:
+    """Turn `way` along the edge of a box that stands in it."""
+    if math.hypot(*to_box) > _TOUCHING + 0.08 or way @ to_box <= 0:
+        return way
+    edge = np.array([-to_box[1], to_box[0]])
+    return edge if edge @ way >= 0 else -edge
 
 
 def _seat(game: Game, seats: tuple[str, ...]) -> int:
@@ -89,6 +96,9 @@ def box_push(game: Game) -> Policy:
         turn = (0.4 if mine > bearing(partner) else -0.4) - mine
         angle = behind + mine + min(max(turn, -0.7), 0.7)
         radius = _TOUCHING + 0.08 if abs(turn) > 0.4 else _TOUCHING - 0.2
-        return _steer(centre + radius * np.array([math.cos(angle), math.sin(angle)]) - me, velocity)
+        way = centre + radius * np.array([math.cos(angle), math.sin(angle)]) - me
+        if boxes == 2 and math.hypot(*(centre - me)) > _TOUCHING + 0.15:
+            way = _sidestep(way, points[3 - box] - me)
+        return _steer(way, velocity)
 
     return act

@@ -19,7 +19,7 @@ _HALF_LANE = (units.LANE_LIMIT / 2) ** 0.5 * _SCALE
 _INK, _WHITE, _GOLD, _STONE = (16, 20, 26), (240, 243, 246), (255, 214, 92), (128, 132, 140)
 _TEAM = ((66, 165, 255), (244, 84, 72))
 _PALE = ((176, 220, 255), (255, 184, 168))
-_RANGED = units.RANGE > units.RANGE.min()
+_RANGED = units.RANGE.min() < units.RANGE
 _RADIUS = np.where(_RANGED, 5.5, 6.5)
 _RADIUS[HERO], _RADIUS[TOWER] = 11, 18
 
@@ -46,6 +46,7 @@ def draw(state: Matches, world: int) -> Frame:
         bar_x, bar_y = place[side, unit] - (1.2 * radius, radius + 8)
         _bar(canvas, bar_x, bar_y, 2.4 * radius, 2 if unit > TOWER else 4, health[side, unit], _TEAM[side])
     _panel(canvas, health, int(state.score[world]), int(state.tick[world]))
+    _verdict(canvas, *state.standing()[world])
     return canvas.pixels
 
 
@@ -97,7 +98,9 @@ def _panel(canvas: Canvas, health: Array, score: int, tick: int) -> None:
             _bar(canvas, left + 48, top + 1, 152, 8, health[side, unit], _TEAM[side])
     canvas.text(270, 9, f"HITS {score}", 3, _GOLD)
     canvas.text(404, 9, f"STEP {tick}", 3, _STONE)
-    ours, theirs = health[:, : TOWER + 1].all(axis=1)
+
+
+def _verdict(canvas: Canvas, ours: bool, theirs: bool) -> None:
     if not (ours and theirs):
         verdict = "VICTORY" if ours else "DEFEAT" if theirs else "DRAW"
         canvas.box(0, 52, WIDTH, 46, _INK, 0.75)

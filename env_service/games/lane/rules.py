@@ -61,7 +61,8 @@ class Lane(Game[Matches]):
         reward = (state.struck[:, OURS, HERO] != NOBODY).astype(np.float64)
         state.score += reward
         state.last_action[:] = action
-        return [reward], ~state.health[:, :, : TOWER + 1].all(axis=(1, 2))
+        ours, theirs = state.standing().T
+        return [reward], ~(ours & theirs)
 
     def observe(self, state: Matches) -> Sequence[Array]:
         x, y = state.x[:, OURS, :1], state.y[:, OURS, :1]
@@ -79,8 +80,8 @@ class Lane(Game[Matches]):
         return [seen]
 
     def info(self, state: Matches) -> dict[str, Array]:
-        standing = state.health[:, :, : TOWER + 1].all(axis=2)
-        return {"outcome": np.subtract(standing[:, OURS], standing[:, THEIRS], dtype=np.int64)}
+        ours, theirs = state.standing().T
+        return {"outcome": np.subtract(ours, theirs, dtype=np.int64)}
 
     def draw(self, state: Matches, world: int) -> Frame:
         return picture.draw(state, world)

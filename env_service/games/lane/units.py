@@ -44,7 +44,7 @@ FORWARD = np.array([[1], [-1]], np.float32)  # by side
 
 def on_map(along: Array | float, across: Array | float) -> Array:
     """Stack the x and y of a place that is given along the lane and to the left of it."""
-    return (np.stack([np.subtract(along, across), np.add(along, across)]) * 0.5**0.5).astype(np.float32)
+    return np.array(np.stack([np.subtract(along, across), np.add(along, across)]) * 0.5**0.5, np.float32)
 
 
 @dataclass
@@ -61,3 +61,8 @@ class Matches:
     score: Array  # (worlds,)
     nerve: Array  # (worlds,) the health at which the enemy hero runs for shelter
     fleeing: Array  # (worlds,)
+
+    def standing(self) -> Array:
+        """(worlds, side): whether the side has both its hero and its tower."""
+        standing: Array = np.minimum(self.health[:, :, HERO], self.health[:, :, TOWER]) > 0
+        return standing
