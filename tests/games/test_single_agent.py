@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 import env_service.games  # noqa: F401
 from env_service.wire.errors import InputError
+from env_service.wire.values import decode_value, encode_value
 
 LANE, REACH = "stepwire/Lane-v0", "stepwire/Reach-v0"
 
@@ -97,7 +98,7 @@ def test_a_saved_batch_keeps_its_clocks_and_pending_resets():
     first.reset(options={"reset_mask": np.array([False, True])})
     first.step(actions)
     assert first.step(actions)[3].tolist() == [True, False]
-    second.load_state(first.save_state())
+    second.load_state(decode_value(encode_value(first.save_state())))
     for _ in range(6):
         assert_same(second.step(actions), first.step(actions))
 
