@@ -17,8 +17,8 @@ class Episode:
 
     observations: Rows
     """T + 1 rows."""
-    actions: Rows | None
-    """T rows; None in a recording of states alone."""
+    actions: Rows
+    """T rows."""
     rewards: NDArray[np.float64] | None
     """(T,); None where the recording has none."""
     terminated: bool

@@ -9,36 +9,28 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.spaces import Box
 
 from agent_client.demos.game import Game
-from agent_client.demos.scripted.registry import Policy, demonstrator
+from agent_client.demos.scripted.registry import Policy, demonstrator, expect_vector
 from agent_client.errors import InputError
-
-
-def _expect_vector(game: Game, size: int) -> None:
-    if game.observation_space.shape != (size,):
-        raise InputError(
-            f"The script for {game.id} reads {size} numbers, but observations are {game.observation_space}. "
-            "Record without the wrappers that change them."
-        )
 
 
 @demonstrator("MountainCar-v0")
 def mountain_car(game: Game) -> Policy:
     """Push the way the car is moving."""
-    _expect_vector(game, 2)
+    expect_vector(game, 2)
     return lambda observation: 2 if observation[1] > 0 else 0
 
 
 @demonstrator("MountainCarContinuous-v0")
 def mountain_car_continuous(game: Game) -> Policy:
     """Push the way the car is moving, at full force."""
-    _expect_vector(game, 2)
+    expect_vector(game, 2)
     return lambda observation: np.array([1.0 if observation[1] > 0 else -1.0], np.float32)
 
 
 @demonstrator("CartPole-v0", "CartPole-v1")
 def cart_pole(game: Game) -> Policy:
     """Push towards where the pole is falling, leaning it back towards the centre."""
-    _expect_vector(game, 4)
+    expect_vector(game, 4)
     gains = np.array([0.1, 0.5, 10.0, 2.0])  # position, velocity, angle, angular velocity
     return lambda observation: int(gains @ observation > 0)
 
@@ -46,14 +38,14 @@ def cart_pole(game: Game) -> Policy:
 @demonstrator("Acrobot-v1")
 def acrobot(game: Game) -> Policy:
     """Pump energy in: twist the elbow against the shoulder's swing."""
-    _expect_vector(game, 6)
+    expect_vector(game, 6)
     return lambda observation: 0 if observation[4] > 0 else 2
 
 
 @demonstrator("Pendulum-v1")
 def pendulum(game: Game) -> Policy:
     """Swing until the energy is that of standing upright, then balance."""
-    _expect_vector(game, 3)
+    expect_vector(game, 3)
     stiffness = 1.5 * float(game.arguments.get("g", 10.0))  # θ'' = stiffness · sin θ + 3 · torque
 
     def act(observation: Any) -> Any:
@@ -71,7 +63,7 @@ def pendulum(game: Game) -> Policy:
 @demonstrator("LunarLander-v3", "LunarLanderContinuous-v3")
 def lunar_lander(game: Game) -> Policy:
     """Gymnasium's own heuristic."""
-    _expect_vector(game, 8)
+    expect_vector(game, 8)
     try:
         from gymnasium.envs.box2d.lunar_lander import heuristic
     except DependencyNotInstalled as error:

@@ -44,3 +44,12 @@ def scripted_policy(game: Game) -> Policy:
             "For others, record with --policy human or --policy RUN_DIR."
         )
     return _DEMONSTRATORS[game.id](game)
+
+
+def expect_vector(game: Game, size: int) -> None:
+    """Refuse observations that a wrapper has reshaped, which a script would misread."""
+    if game.observation_space.shape != (size,):
+        raise InputError(
+            f"The script for {game.id} reads {size} numbers, but observations are {game.observation_space}. "
+            "Record without the wrappers that change them."
+        )
