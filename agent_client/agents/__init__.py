@@ -1,0 +1,1 @@
+"""One folder for each algorithm, and the parts that they share."""

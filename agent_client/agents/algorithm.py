@@ -1,0 +1,64 @@
+"""What an algorithm gives the training loop."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+
+import agent_client
+from agent_client.agents.roles import Actor, Learner, Policy, Source
+from agent_client.agents.settings import RunSettings
+from agent_client.agents.task import Envs, Task
+from agent_client.errors import InputError
+from agent_client.replay.records import Array
+
+S = TypeVar("S", bound=RunSettings)
+
+
+class Algorithm(ABC, Generic[S]):
+    """Makes an agent's parts. It holds no state, so any process can make just the parts that it needs.
+
+    Parts are made while torch's global generator is seeded, which is how networks get their first weights.
+    """
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+        self.device = _usable_device(settings.device)
+
+    @abstractmethod
+    def make_policy(self, task: Task) -> Policy:
+        """Raise `InputError` if the algorithm does not fit the task's spaces."""
+
+    @abstractmethod
+    def make_actor(self, task: Task, policy: Any, rng: np.random.Generator) -> Actor:
+        """For `settings.slots` environments. By now the policy has been loaded, or has had its demonstrations."""
+
+    @abstractmethod
+    def make_learner(self, task: Task, policy: Any, rng: np.random.Generator) -> Learner: ...
+
+    def make_envs(self, count: int, **overrides: Any) -> Envs:
+        """The environments for training, evaluation and video. A game of several seats overrides this."""
+        arguments = self.settings.make_arguments(**overrides)
+        # Resetting by hand keeps final observations plain, and holds a real-time game back until the agent is ready.
+        return cast(
+            Envs, agent_client.make_vec(self.settings.env, count, autoreset_mode=AutoresetMode.DISABLED, **arguments)
+        )
+
+    def make_source(self, envs: Envs, policy: Any, learner: Any, rng: np.random.Generator) -> Source | None:
+        """A source of its own, for an algorithm whose play is more than one actor stepping `envs`."""
+        return None
+
+    def score(self, returns: Array) -> float:
+        """One number for an episode's return, which has one for each seat if there are several."""
+        return float(returns.mean())
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each of them, by the kind of device.
+        raise InputError(f"--device {name} cannot be used: {str(error).splitlines()[0][:200]}") from None
+    return device

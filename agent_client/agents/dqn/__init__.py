@@ -1,0 +1,1 @@
+"""Double, dueling DQN that learns from demonstrations."""

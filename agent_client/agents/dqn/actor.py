@@ -1,0 +1,76 @@
+"""Acting: exploration, and the potentials that go with each transition."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agent_client.agents.dqn.parameter_noise import ParameterNoise
+from agent_client.agents.dqn.policy import DqnPolicy
+from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.roles import Statistics, Step
+from agent_client.agents.schedules import linear
+from agent_client.replay.records import Array, Mask, Transitions
+from agent_client.saving import State, Stateful
+from agent_client.shaping import Advice, Follower
+
+
+class DqnActor(Stateful):
+    saved = ("_rng", "_noise")
+
+    def __init__(self, settings: DqnSettings, policy: DqnPolicy, rng: np.random.Generator) -> None:
+        self._settings = settings
+        self._policy = policy
+        self._rng = rng
+        self._noise = ParameterNoise(policy, settings.slots, rng) if settings.exploration == "parameter-noise" else None
+        self._follower = None if policy.advice is None else Follower(policy.advice, settings.slots)
+        self._advice: Advice | None = None  # On the newest observations.
+        self._steps = 0
+
+    @property
+    def epsilon(self) -> float:
+        settings = self._settings
+        start = (0.1 if settings.demos else 1.0) if settings.epsilon_start is None else settings.epsilon_start
+        return linear(start, settings.epsilon_end, settings.epsilon_steps, self._steps)
+
+    def act(self, observations: Any, first: Mask, steps: int) -> Array:
+        self._steps = steps
+        states = self._policy.features(observations)
+        if self._follower is not None and (self._advice is None or first.any()):
+            self._advice = self._follower.query(states)
+        potentials = None if self._advice is None else self._advice.potentials
+        best = self._policy.values(states, potentials).argmax(axis=1)
+        if self._noise is None:
+            greedy = self._rng.random(len(states)) >= self.epsilon
+            chosen = np.where(greedy, best, self._rng.integers(self._policy.actions, size=len(states)))
+        else:
+            chosen = self._noise.values(states, potentials, first, self.epsilon).argmax(axis=1)
+            greedy = chosen == best
+        if self._follower is not None and self._advice is not None:
+            self._follower.observe(self._advice, chosen, greedy)
+        return self._policy.encode(chosen)
+
+    def observe(self, step: Step) -> Transitions:
+        states, next_states = self._policy.features(step.observations), self._policy.features(step.next_observations)
+        context = {}
+        if self._follower is not None and self._advice is not None:
+            context["context"] = {"potentials": self._advice.potentials}
+            self._advice = self._follower.query(next_states)
+            context["next_context"] = {"potentials": self._advice.potentials}
+        return step.transitions(states, self._policy.decode(step.actions), next_states, **context)
+
+    def end_episode(self, slot: int) -> Mapping[str, Any]:
+        return {} if self._follower is None else {"switches": self._follower.end_episode(slot)}
+
+    def statistics(self) -> Statistics:
+        noise = {} if self._noise is None else {"parameter_noise": self._noise.sigma}
+        return {"exploration": self.epsilon, **noise}
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "follower": None if self._follower is None else self._follower.state()}
+
+    def load_state_dict(self, state: State, /) -> None:
+        super().load_state_dict(state)
+        self._advice = None
+        if self._follower is not None:
+            self._follower.load_state(state["follower"])

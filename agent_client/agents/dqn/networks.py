@@ -1,0 +1,30 @@
+"""The Q network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.features import Features
+from agent_client.agents.networks import make_encoder, mlp
+
+
+class QNetwork(nn.Module):
+    """Observations to (batch, actions), through a dueling head."""
+
+    duel: Tensor
+    advice_strength: Tensor
+    """The share of the advice's scale that is in force. Q is learned against it, so it travels with the weights."""
+
+    def __init__(self, features: Features, actions: int, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.encoder = make_encoder(features)
+        self.layers = mlp([self.encoder.size, *hidden, 1 + actions])
+        # [V, A] @ duel = V + A − mean A, in one operation.
+        duel = torch.cat([torch.ones(1, actions), torch.eye(actions) - 1 / actions])
+        self.register_buffer("duel", duel, persistent=False)
+        self.register_buffer("advice_strength", torch.ones(()))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        q: Tensor = self.layers(self.encoder(observations)) @ self.duel
+        return q

@@ -1,0 +1,68 @@
+"""The greedy policy: argmax over Q + Φ."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+
+from agent_client.agents.dqn.networks import QNetwork
+from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.features import Features
+from agent_client.agents.task import Task
+from agent_client.errors import InputError
+from agent_client.replay.records import Array, Indices, Mask
+from agent_client.saving import State
+from agent_client.shaping import ActionAdvice, Follower
+
+
+class DqnPolicy:
+    """The network and the advice set. Inside the agent, actions are counted from 0."""
+
+    def __init__(self, settings: DqnSettings, task: Task, device: torch.device) -> None:
+        if not isinstance(task.action_space, Discrete):
+            raise InputError(
+                f"dqn needs Discrete actions, but those of {settings.env} are {task.action_space}. "
+                "For Box actions use ddpg or naf."
+            )
+        self.space = task.action_space
+        self.actions = int(self.space.n)
+        self.device = device
+        self.features = Features(task.observation_space)
+        self.weights = QNetwork(self.features, self.actions, settings.hidden).to(device)
+        self.advice: ActionAdvice | None = None
+        self._follower: Follower | None = None
+
+    def __call__(self, observations: Any, first: Mask) -> Array:
+        states = self.features(observations)
+        if self.advice is None:
+            return self.encode(self.values(states).argmax(axis=1))
+        if self._follower is None or first.all():
+            self._follower = Follower(self.advice, len(first))
+        for slot in np.flatnonzero(first):
+            self._follower.end_episode(int(slot))
+        advice = self._follower.query(states)
+        chosen = self.values(states, advice.potentials).argmax(axis=1)
+        self._follower.observe(advice, chosen, np.ones(len(first), bool))
+        return self.encode(chosen)
+
+    def values(self, states: Array, potentials: Array | None = None, network: QNetwork | None = None) -> Array:
+        """Q + Φ, by the policy's own network unless another is given."""
+        with torch.no_grad():
+            q: Array = (network or self.weights)(torch.as_tensor(states, device=self.device)).cpu().numpy()
+        return q if potentials is None else q + self.weights.advice_strength.item() * potentials
+
+    def encode(self, chosen: Indices) -> Array:
+        actions: Array = (chosen + self.space.start).astype(self.space.dtype)
+        return actions
+
+    def decode(self, actions: Any) -> Indices:
+        return np.asarray(actions, np.int64) - int(self.space.start)
+
+    def state_dict(self) -> State:
+        return {"weights": self.weights.state_dict(), "advice": None if self.advice is None else self.advice.state()}
+
+    def load_state_dict(self, state: State, /) -> None:
+        self.weights.load_state_dict(state["weights"])
+        self.advice = None if state["advice"] is None else ActionAdvice.from_state(*state["advice"])
+        self._follower = None

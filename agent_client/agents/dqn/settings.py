@@ -1,0 +1,70 @@
+"""DQN's settings. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_client.agents.settings import RunSettings
+from agent_client.shaping.settings import AdviceSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class DqnSettings(RunSettings):
+    """Double, dueling DQN for Discrete actions, guided by demonstrations if there are any."""
+
+    hidden: tuple[int, ...] = (128, 128)
+    """Widths of the hidden layers. For images they follow the convolutions."""
+    lr: float = 1e-3
+    """Adam's learning rate."""
+    batch_size: int = 128
+    """Transitions in each update."""
+    n_step: int = 5
+    """Rewards summed before a target bootstraps."""
+    train_freq: int = 4
+    """Steps for each update."""
+    learning_starts: int = 1_000
+    """Steps to gather before learning from them."""
+    target_every: int = 100
+    """Updates between copies to the target network."""
+    prioritised: bool = False
+    """Replay transitions in proportion to their errors."""
+    priority_alpha: float = 0.6
+    """The power of those errors."""
+    priority_beta: float = 0.4
+    """The power of the importance weights at the start. It rises to 1."""
+    priority_beta_steps: int = 100_000
+    """Steps over which it rises."""
+    exploration: Literal["epsilon", "parameter-noise"] = "epsilon"
+    """Take random actions, or perturb the weights until the actions differ as much as that would make them."""
+    epsilon_start: float | None = None
+    """The share of random actions at the start. Left out: 1, or 0.1 with demonstrations."""
+    epsilon_end: float = 0.02
+    """The share at which it settles."""
+    epsilon_steps: int = 10_000
+    """Steps over which it falls."""
+    demo_use: Literal["replay", "advice", "both"] = "replay"
+    """Replay demonstrations, with the margin loss and pretraining; take action advice from them; or both."""
+    demo_share: float = 0.25
+    """The share of each batch that is demonstrations."""
+    pretrain_updates: int = 3_000
+    """Updates on demonstrations alone, before the first step."""
+    margin: float = 0.8
+    """By how much a demonstrated action should be worth more than any other."""
+    margin_weight: float = 1.0
+    """The weight of the margin loss at the start."""
+    margin_weight_end: float = 0.02
+    """The weight at which it settles."""
+    margin_steps: int = 20_000
+    """Steps over which it falls."""
+    advice_fade_steps: int | None = None
+    """Steps over which the advice's scale falls to 0. Left out, it stays."""
+    advice: AdviceSettings = field(default_factory=AdviceSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("lr")
+        self.require_range(1, math.inf, "hidden", "batch_size", "train_freq", "target_every", "advice_fade_steps")
+        self.require_range(1, 1000, "n_step")
+        self.require_range(0, 1, "priority_alpha", "priority_beta", "epsilon_start", "epsilon_end", "demo_share")
+        self.require_range(0, math.inf, "learning_starts", "priority_beta_steps", "epsilon_steps", "pretrain_updates")
+        self.require_range(0, math.inf, "margin", "margin_weight", "margin_weight_end", "margin_steps")

@@ -1,0 +1,76 @@
+"""One gradient step, in as few calls as torch allows."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from agent_client.errors import StepwireError
+from agent_client.saving import State
+
+
+class NonFiniteError(StepwireError):
+    """A NaN or an infinity has appeared. The run stops without saving, so its last checkpoint stays good."""
+
+
+class Adam:
+    """Fused Adam with clipping by the gradient's norm. It never lets a non-finite gradient reach the weights.
+
+    It calls torch's functional form: `torch.optim.Adam` imports the compiler, which takes seconds, and its bookkeeping
+    costs as much as the step itself on a small network.
+    """
+
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, *, max_norm: float = math.inf, weight_decay: float = 0.0
+    ) -> None:
+        self.lr = lr
+        self._parameters = list(parameters)
+        self._max_norm = max_norm
+        self._weight_decay = weight_decay
+        self._moments = {
+            "first": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "second": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "steps": [torch.zeros((), device=parameter.device) for parameter in self._parameters],
+        }
+
+    def minimise(self, loss: Tensor) -> float:
+        """Step down the gradient of `loss`, and return its value. No other parameters get a gradient."""
+        gradients = list(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        gradients = [gradient.contiguous() for gradient in gradients]  # The fused kernel walks memory, not indices.
+        value = loss.item()
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
+        if not math.isfinite(value + norm):
+            raise NonFiniteError(
+                f"The loss has become non-finite (loss {value:g}, gradient norm {norm:g}). "
+                "Lower the learning rate, or tame large rewards with --signed-log-reward."
+            )
+        with torch.no_grad():
+            if norm > self._max_norm:
+                gradients = list(torch._foreach_mul(gradients, self._max_norm / norm))
+            adam(
+                self._parameters,
+                gradients,
+                self._moments["first"],
+                self._moments["second"],
+                [],
+                self._moments["steps"],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.lr,
+                weight_decay=self._weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+        return value
+
+    def state_dict(self) -> State:
+        return self._moments
+
+    def load_state_dict(self, state: State, /) -> None:
+        for name, tensors in self._moments.items():
+            for tensor, saved in zip(tensors, state[name], strict=True):
+                tensor.copy_(saved)

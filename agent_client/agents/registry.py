@@ -1,0 +1,35 @@
+"""The algorithms that `agent-client train` offers. Imports nothing heavy, because `--help` needs it."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.settings import RunSettings
+from agent_client.errors import InputError
+
+if TYPE_CHECKING:
+    from agent_client.agents.algorithm import Algorithm
+
+
+class Entry(NamedTuple):
+    settings: type[RunSettings]
+    """The first line of its docstring is the algorithm's help."""
+    algorithm: str
+    """Where its `Algorithm` is, as module:name. It is imported, and torch with it, only when needed."""
+
+
+ALGORITHMS = {
+    "dqn": Entry(DqnSettings, "agent_client.agents.dqn.algorithm:Dqn"),
+}
+
+
+def name_of(settings: RunSettings) -> str:
+    for name, entry in ALGORITHMS.items():
+        if type(settings) is entry.settings:
+            return name
+    raise InputError(f"{type(settings).__name__} is not the settings of an algorithm, such as DqnSettings.")
+
+
+def algorithm_for(settings: RunSettings) -> "Algorithm[Any]":
+    algorithm: Algorithm[Any] = pkgutil.resolve_name(ALGORITHMS[name_of(settings)].algorithm)(settings)
+    return algorithm

@@ -1,0 +1,125 @@
+"""The roles that the training loop casts, and the records that pass between them.
+
+Observations and actions are batched as a Gymnasium vector environment batches them. Statistics are keyed by the names
+in `telemetry.metrics`. After it is made, a part draws only from the generator that it was given.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from agent_client.demos.episode import Episode
+from agent_client.replay.records import Array, Indices, Mask, Transitions
+from agent_client.saving import Saveable
+
+Statistics = Mapping[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One step of every environment."""
+
+    observations: Any
+    actions: Any
+    """Those that the environments executed, which in real time may not be those chosen."""
+    rewards: Array
+    """To learn from, so already squashed and shaped. (N,), or (N, seats)."""
+    next_observations: Any
+    terminated: Mask
+    truncated: Mask
+    episodes: Indices
+    times: Indices
+    info: Mapping[str, Any]
+
+    def transitions(self, observations: Array, actions: Array, next_observations: Array, **more: Any) -> Transitions:
+        """This step with a learner's own encodings. `more` is `context`, `next_context` and `extras`."""
+        return Transitions(
+            observations=observations,
+            actions=actions,
+            rewards=self.rewards,
+            next_observations=next_observations,
+            terminated=self.terminated,
+            truncated=self.truncated,
+            episodes=self.episodes,
+            times=self.times,
+            **more,
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished episode."""
+
+    total_reward: float
+    """Of the raw rewards."""
+    length: int
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Anything more for the run's log, as JSON."""
+
+
+@dataclass(frozen=True)
+class Harvest:
+    """What a source has gathered. Each transition counts as one step of the run."""
+
+    transitions: Transitions | None
+    outcomes: Sequence[Outcome] = ()
+
+
+class Policy(Saveable, Protocol):
+    """Acts greedily. Its state is all that evaluation, `load_policy` and an actor in another process need."""
+
+    @property
+    def weights(self) -> Saveable:
+        """The part of its state that learning changes."""
+
+    def __call__(self, observations: Any, first: Mask) -> Any:
+        """Choose actions. `first` marks the observations that begin an episode."""
+
+
+class Actor(Saveable, Protocol):
+    """Explores with a policy, and says what is to be learned from each step. It never sees the learner."""
+
+    def act(self, observations: Any, first: Mask, steps: int) -> Any:
+        """Choose actions, `steps` into the run."""
+
+    def observe(self, step: Step) -> Transitions:
+        """Return one transition for each environment. The caller drops those of lost episodes."""
+
+    def end_episode(self, slot: int) -> Mapping[str, Any]:
+        """Forget the episode in `slot`, which is over or lost, and return notes on it."""
+
+    def statistics(self) -> Statistics: ...
+
+
+class Learner(Saveable, Protocol):
+    """Improves a policy in place. It never sees an environment. Its state leaves out the policy's."""
+
+    def demonstrate(self, episodes: Sequence[Episode]) -> None:
+        """Take in demonstrations. A new run that has some calls this before all else; a resumed one never does."""
+
+    def add(self, transitions: Transitions) -> None: ...
+
+    def updates_due(self, steps: int) -> int:
+        """How many updates a run should have made in all after `steps` steps. Those due at 0 are pretraining."""
+
+    def update(self, steps: int) -> Statistics: ...
+
+    def statistics(self) -> Statistics: ...
+
+
+class Source(Saveable, Protocol):
+    """Where transitions come from. The loop learns between `send` and `receive`, and saves only after `receive`."""
+
+    @property
+    def between_episodes(self) -> bool:
+        """Whether no game is under way."""
+
+    def send(self, steps: int) -> None:
+        """Set the next steps going."""
+
+    def receive(self) -> Harvest:
+        """Wait for them. To let the loop see to signals, it may return with nothing."""
+
+    def statistics(self) -> Statistics: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,88 @@
+"""The settings that every algorithm has. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from agent_client.demos.settings import DemoSettings
+from agent_client.env_settings import EnvSettings
+from agent_client.errors import InputError
+from agent_client.shaping.settings import PotentialSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(DemoSettings, EnvSettings):
+    """A training run. An algorithm's settings add to these, and may change their defaults."""
+
+    steps: int = 100_000
+    """Environment steps to train for, summed over the environments."""
+    seed: int = 0
+    """Seeds the environments, the networks and every draw."""
+    run_dir: Path | None = None
+    """The folder for settings, logs and checkpoints. Left out: a new one under runs/."""
+    num_envs: int = 8
+    """Environments stepped in each message."""
+    schedule: Literal["step", "episode"] = "step"
+    """Learn while playing; or play one environment's episode and then learn, for games that do not wait."""
+    gamma: float = 0.99
+    """The discount."""
+    signed_log_reward: bool = False
+    """Learn from sign(r) ln(1 + |r|). Logs still show the raw return."""
+    potential: PotentialSettings = field(default_factory=PotentialSettings)
+    replay_size: int = 100_000
+    """Steps that the replay holds, besides demonstrations."""
+    replay_gib: float = 4.0
+    """The most memory that those steps may take. If they need more, fewer are held."""
+    eval_every: int = 5_000
+    """Steps between greedy evaluations."""
+    eval_episodes: int = 10
+    """Episodes in each. With 0 there are none, and no best checkpoint."""
+    checkpoint_every: int = 10_000
+    """Steps between checkpoints."""
+    metrics_port: int | None = None
+    """Serve Prometheus metrics on this port; 0 picks a free one."""
+    metrics_host: str = "127.0.0.1"
+    """The interface to serve them on."""
+    device: str = "cpu"
+    """The torch device of the networks, such as cuda or cuda:1."""
+    threads: int = 1
+    """Threads for torch. More than one pays only for images or large networks."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(1, math.inf, "steps", "num_envs", "eval_every", "checkpoint_every", "threads")
+        self.require_range(0, math.inf, "seed", "eval_episodes")
+        self.require_range(0, 1, "gamma")
+        self.require_range(8, math.inf, "replay_size")
+        self.require_range(0, 65535, "metrics_port")
+        self.require_positive("replay_gib")
+        for name, kind in get_type_hints(type(self)).items():
+            value = getattr(self, name)
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise InputError(f"{_flag(name)} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
+            if get_origin(kind) is tuple and not isinstance(value, tuple | list):
+                raise InputError(f"{name} must be a tuple, such as ({value!r},).")
+
+    @property
+    def slots(self) -> int:
+        """Environments that the run really steps together."""
+        return 1 if self.schedule == "episode" else self.num_envs
+
+    def require_range(self, low: float, high: float, *names: str) -> None:
+        """Check that each named setting, or each item of it, is None or a finite number from `low` to `high`."""
+        for name in names:
+            given = getattr(self, name)
+            for value in given if isinstance(given, tuple | list) else [given]:
+                if value is not None and not (low <= value <= high and abs(value) < math.inf):
+                    wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                    raise InputError(f"{_flag(name)} must be {wanted}, not {value}.")
+
+    def require_positive(self, *names: str) -> None:
+        for name in names:
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"{_flag(name)} must be a finite number above 0, not {getattr(self, name)}.")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,119 @@
+"""The commands that work on run folders. Each imports what it needs only when it runs."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from agent_client.errors import InputError
+from agent_client.extras import TRAIN_MODULES, require_train_extra
+from agent_client.remote.connection import Connection
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnRun:
+    run_dir: tyro.conf.Positional[Path]
+    """The run's folder."""
+    server: str | None = None
+    """Addresses as HOST:PORT, separated by commas. Left out: $STEPWIRE_SERVER, the run's own, or a private server."""
+    connection: Annotated[Connection, tyro.conf.arg(name="")] = field(default_factory=Connection)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(_OnRun):
+    """Continue a run from its checkpoint. Settings that are left out stay as they were."""
+
+    steps: int | None = None
+    """The new total of steps."""
+    metrics_port: int | None = None
+    """Serve Prometheus metrics on this port; 0 picks a free one."""
+    metrics_host: str | None = None
+    """The interface to serve them on."""
+    device: str | None = None
+    """The torch device of the networks."""
+    threads: int | None = None
+    """Threads for torch."""
+
+    def run(self) -> None:
+        require_train_extra("torch", "safetensors")
+        from agent_client.training.api import resume
+
+        resume(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eval(_OnRun):
+    """Score a run's policy over greedy episodes."""
+
+    episodes: int = 100
+    """Episodes to play."""
+    seed: int = 10_000
+    """The first episode's seed; the others follow it. Training uses none below a million."""
+    best: bool = False
+    """Use the checkpoint that evaluated best in training, not the last one."""
+    video: Path | None = None
+    """Write the first episode to this GIF."""
+    json: bool = False
+    """Print one JSON object, with mean_return."""
+    device: str = "cpu"
+    """The torch device of the networks."""
+
+    def run(self) -> None:
+        if self.episodes < 1 or self.seed < 0:
+            raise InputError(
+                f"--episodes must be at least 1 and --seed at least 0, not {self.episodes} and {self.seed}."
+            )
+        if self.video and self.video.suffix.lower() != ".gif":
+            raise InputError(f"--video writes a GIF, so its name must end in .gif, unlike {self.video}.")
+        require_train_extra("torch", "safetensors")
+        from agent_client.training.scoring import score_run
+
+        summary = score_run(**{name: value for name, value in vars(self).items() if name != "json"})
+        text = "mean return {mean_return:.2f} (deviation {std_return:.2f}, from {min_return:.2f} to {max_return:.2f})"
+        print(json.dumps(summary) if self.json else f"{text.format(**summary)} over {self.episodes} episodes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Draw runs' learning curves on one self-contained HTML page. Runs that differ only in seed share a band."""
+
+    run_dirs: tyro.conf.Positional[tuple[Path, ...]]
+    """The runs' folders."""
+    out: Path | None = None
+    """The page to write. Left out: report.html, in the run's folder if there is just one."""
+
+    def run(self) -> None:
+        if not self.run_dirs:
+            raise InputError("Name at least one run folder.")
+        require_train_extra("matplotlib")
+        from agent_client.telemetry.report import write_report
+
+        out = self.out or (self.run_dirs[0] if len(self.run_dirs) == 1 else Path()) / "report.html"
+        write_report(self.run_dirs, out)
+        print(out)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo:
+    """Start a server, record a scripted player, train one agent with those demonstrations and one without, compare."""
+
+    env: str = "MountainCar-v0"
+    """A game with Discrete actions and a scripted demonstrator, such as stepwire/Lane-v0."""
+    run_dir: Path | None = None
+    """The folder for the recording, both runs, the report and the GIF. Left out: a new one under runs/."""
+    steps: int = 40_000
+    """Environment steps for each agent."""
+    episodes: int = 100
+    """Greedy episodes behind each score."""
+    seed: int = 0
+    """The seed of both agents."""
+
+    def run(self) -> None:
+        if self.steps < 1 or self.episodes < 1 or self.seed < 0:
+            raise InputError("--steps and --episodes must be at least 1, and --seed at least 0.")
+        require_train_extra(*TRAIN_MODULES)
+        from agent_client.cli.demo import run_demo
+
+        run_demo(**vars(self))

@@ -1,0 +1,1 @@
+"""The replay that every learner uses. numpy only."""

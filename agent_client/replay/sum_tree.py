@@ -1,0 +1,53 @@
+"""Drawing in proportion to priorities, a whole batch at a time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_client.replay.records import Indices
+
+# A numpy call costs more than 32 additions, so a wide, shallow tree beats a binary one: 4 levels hold a million.
+_FAN = 32
+
+
+class SumTree:
+    """Non-negative numbers, each node holding the sum of those below it."""
+
+    def __init__(self, size: int) -> None:
+        self._levels: list[NDArray[np.float64]] = []  # From the leaves up; each is (blocks, _FAN).
+        while not self._levels or size > 1:
+            size = -(-size // _FAN)
+            self._levels.append(np.zeros((size, _FAN)))
+        self.leaves = self._levels[0].reshape(-1)
+
+    @property
+    def total(self) -> float:
+        return float(self._levels[-1].sum())
+
+    def total_before(self, index: int) -> float:
+        """The sum of the leaves below `index`."""
+        total = 0.0
+        for level in self._levels:
+            block, place = divmod(index, _FAN)
+            total += float(level[block : block + 1, :place].sum())
+            index = block
+        return self.total if index else total
+
+    def set(self, indices: Indices, values: NDArray[np.float64] | float) -> None:
+        # Sums are made afresh, never adjusted, so they do not drift and depend on nothing but the leaves.
+        self.leaves[indices] = values
+        for below, above in zip(self._levels, self._levels[1:], strict=False):
+            indices = indices // _FAN
+            above.reshape(-1)[indices] = below[indices].sum(axis=1)
+
+    def find(self, masses: NDArray[np.float64]) -> Indices:
+        """The leaf at which the running sum passes each mass. It is never a leaf of 0, whatever the rounding."""
+        each = np.arange(len(masses))
+        nodes = np.zeros(len(masses), np.int64)
+        running = np.zeros((len(masses), _FAN + 1))
+        for level in reversed(self._levels):
+            np.cumsum(level[nodes], axis=1, out=running[:, 1:])
+            masses = np.minimum(masses, np.nextafter(running[:, -1], 0))
+            child = (running > masses[:, None]).argmax(axis=1) - 1
+            masses = masses - running[each, child]
+            nodes = nodes * _FAN + child
+        return nodes

@@ -1,0 +1,1 @@
+"""What a run tells: Prometheus metrics, its log, progress on the terminal, and reports."""

@@ -1,0 +1,50 @@
+"""Progress on stderr: a bar on a terminal, and a plain line now and then anywhere else."""
+
+import logging
+import math
+import sys
+import time
+from collections.abc import Mapping
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from env_service.wire.command import json_logs
+
+_log = logging.getLogger(__name__)
+
+_LINE_SECONDS = 10.0
+_SHOWN = {
+    "episode_return": "return {:.1f}",
+    "evaluation_return": "evaluation {:.1f}",
+    "loss": "loss {:.3g}",
+    "steps_per_second": "{:,.0f} steps/s",
+}
+
+
+class Display:
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._last_line = -math.inf
+        self._bar = None
+        if sys.stderr.isatty() and not json_logs():
+            columns = BarColumn(bar_width=20), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
+            self._bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
+            self._task = self._bar.add_task("", total=total)
+            self._bar.start()
+
+    def show(self, steps: int, updates: int, values: Mapping[str, float], *, last: bool = False) -> None:
+        if steps:
+            shown = [form.format(values[key]) for key, form in _SHOWN.items() if key in values]
+            text = "  ".join([f"step {steps:,}/{self._total:,}", *shown])
+        else:
+            text = f"pretraining: {updates:,} updates" if updates else "starting"
+        if self._bar is not None:
+            self._bar.update(self._task, completed=steps, description=text, refresh=True)
+        elif last or time.monotonic() - self._last_line >= _LINE_SECONDS:
+            self._last_line = time.monotonic()
+            _log.info("%s", text)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()

@@ -1,0 +1,59 @@
+"""Runs that are the same experiment on different seeds."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from agent_client.telemetry.run_log import History
+
+# These say where or for how long a run went, not what it was.
+_INCIDENTAL = frozenset(
+    {"seed", "run_dir", "steps", "server", "device", "threads", "metrics_port", "metrics_host", "checkpoint_every"}
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    settings: Mapping[str, Any]
+    """Flat, with dotted names, and without those that may differ within the group."""
+    runs: list[History]
+
+
+def group_runs(histories: Iterable[History]) -> dict[str, list[Group]]:
+    """Groups by environment. A group's label is its algorithm, and the settings that tell it from that one's others."""
+    found: dict[str, dict[tuple[str, str], list[History]]] = {}
+    for history in histories:
+        key = history.algorithm, json.dumps(_flat(history.settings), sort_keys=True)
+        found.setdefault(str(history.settings.get("env")), {}).setdefault(key, []).append(history)
+    return {
+        env: [_group(runs, [other[0] for other in by_key.values()]) for runs in by_key.values()]
+        for env, by_key in found.items()
+    }
+
+
+def _group(runs: list[History], all_kinds: list[History]) -> Group:
+    algorithm, mine = runs[0].algorithm, _flat(runs[0].settings)
+    others = [_flat(other.settings) for other in all_kinds if other.algorithm == algorithm]
+    telling = [
+        _phrase(name, value) for name, value in mine.items() if any(other.get(name) != value for other in others)
+    ]
+    return Group(", ".join([algorithm, *telling]), mine, runs)
+
+
+def _phrase(name: str, value: Any) -> str:
+    if name.endswith("demos"):
+        return f"{name} from {' and '.join(PurePath(path).name for path in value)}" if value else f"no {name}"
+    return f"{name} = {value if isinstance(value, str) else json.dumps(value)}"
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= _flat(value, f"{prefix}{name}.")
+        elif prefix + name not in _INCIDENTAL:
+            flat[prefix + name] = value
+    return flat

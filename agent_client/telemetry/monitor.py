@@ -1,0 +1,97 @@
+"""The one path that a run's numbers take: to Prometheus, to its log and to the terminal."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any, Protocol
+
+from agent_client.telemetry.display import Display
+from agent_client.telemetry.exporter import Exporter
+from agent_client.telemetry.run_log import RunLog
+
+_PUBLISH_SECONDS = 0.5
+_LOG_LINES = 200  # Of statistics, over a whole run.
+_RECENT_EPISODES = 20
+_RECENT_UPDATES = 100
+_RATES = {"steps_per_second": "steps", "updates_per_second": "updates", "wait_ratio": "wait_seconds"}
+
+
+class Counts(Protocol):
+    steps: int
+    updates: int
+    episodes: int
+    evaluation_return: float | None
+
+
+class Monitor:
+    """Watches `counts`, which the loop keeps, and asks `statistics` for the rest when it publishes."""
+
+    def __init__(
+        self, counts: Counts, total: int, statistics: Callable[[], Mapping[str, float]], log: RunLog, exporter: Exporter
+    ) -> None:
+        self._counts = counts
+        self._total = total
+        self._statistics = statistics
+        self._log = log
+        self._exporter = exporter
+        self._display = Display(total)
+        # Counters start at 0 in each process. Starting at a checkpoint's totals would show as a burst in every rate.
+        self._start = {"steps": counts.steps, "updates": counts.updates, "episodes": counts.episodes}
+        self._recent: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT_UPDATES))
+        self._episodes: deque[tuple[float, int]] = deque(maxlen=_RECENT_EPISODES)
+        self._published = time.monotonic()
+        self._history = deque([(self._published, dict.fromkeys(_RATES.values(), 0.0))], maxlen=10)
+        self._logged = counts.steps
+        exporter.publish(self._values())
+
+    def updated(self, statistics: Mapping[str, float]) -> None:
+        for key, value in statistics.items():
+            self._recent[key].append(value)
+        self.tick()
+
+    def played(self, total_reward: float, length: int, notes: Mapping[str, Any]) -> None:
+        self._episodes.append((total_reward, length))
+        self._log.write("episode", self._counts.steps, {"return": total_reward, "length": length, **notes})
+
+    def evaluated(self, summary: Mapping[str, Any]) -> None:
+        self._log.write("evaluation", self._counts.steps, summary)
+        self._exporter.publish({"evaluation_return": summary["mean_return"]})
+
+    def tick(self) -> None:
+        """Cheap unless something is due."""
+        if self._counts.steps - self._logged >= max(self._total // _LOG_LINES, 100):
+            self._publish(to_log=True)
+        elif time.monotonic() - self._published >= _PUBLISH_SECONDS:
+            self._publish(to_log=False)
+
+    def close(self) -> None:
+        try:
+            self._publish(to_log=self._counts.steps > self._logged, last=True)
+        finally:
+            self._display.close()
+
+    def _publish(self, *, to_log: bool, last: bool = False) -> None:
+        counts, values, now = self._counts, self._values(), time.monotonic()
+        then, before = self._history[0]
+        for rate, counter in _RATES.items():
+            if counter in values:
+                values[rate] = (values[counter] - before.get(counter, 0)) / max(now - then, 1e-9)
+        if now - self._history[-1][0] >= _PUBLISH_SECONDS:
+            self._history.append((now, values))
+        self._published = now
+        self._exporter.publish(values)
+        self._display.show(counts.steps, counts.updates, values, last=last)
+        if to_log:
+            self._logged = counts.steps
+            self._log.write("statistics", counts.steps, values)
+
+    def _values(self) -> dict[str, float]:
+        counts = self._counts
+        values = {key: getattr(counts, key) - start for key, start in self._start.items()}
+        values["progress_ratio"] = min(counts.steps / self._total, 1.0)
+        if counts.evaluation_return is not None:
+            values["evaluation_return"] = counts.evaluation_return
+        if self._episodes:
+            values["episode_return"], values["episode_length"] = map(fmean, zip(*self._episodes, strict=True))
+        return {**values, **self._statistics(), **{key: fmean(recent) for key, recent in self._recent.items()}}

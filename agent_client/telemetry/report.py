@@ -1,0 +1,110 @@
+"""One HTML page of learning curves, with no script and no link to anything outside it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from html import escape
+from pathlib import Path
+from statistics import fmean, median
+
+from agent_client.errors import InputError
+from agent_client.telemetry.charts import Series, curves_svg, style_of, switches_svg
+from agent_client.telemetry.groups import Group, group_runs
+from agent_client.telemetry.metrics import METRICS
+from agent_client.telemetry.run_log import read_history
+from env_service.wire.files import atomic_write
+
+_SWITCHING_EPISODES = 40
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1d232a; background: #fff; max-width: 1100px; margin: 2rem auto;
+       padding: 0 1rem }
+h1 { font-size: 1.6rem; margin: 2.5rem 0 .5rem } h2 { font-size: 1rem; margin: 1.6rem 0 0 }
+p, summary { color: #5a636e; font-size: .85rem; margin: .1rem 0 .4rem }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { padding: .35rem .6rem; border-bottom: 1px solid #e6e9ed; text-align: right }
+th { color: #5a636e; font-weight: 500; font-size: .85rem } th:first-child, td:first-child { text-align: left }
+i { display: inline-block; width: 1.6rem; margin-right: .5rem; vertical-align: middle }
+svg { width: 100%; height: auto } svg text { font-family: inherit !important }
+.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(310px, 1fr)); gap: 0 1.2rem }
+.grid p { min-height: 2.6rem } pre { font-size: .8rem; columns: 20rem; white-space: pre-wrap }
+"""
+
+
+def write_report(run_dirs: Iterable[Path], out: Path, references: Mapping[str, float] | None = None) -> None:
+    """`references` are named returns to draw as level lines, such as a demonstrator's."""
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so its name must end in .html, unlike {out}.")
+    folders = {folder.resolve(): folder for folder in run_dirs}.values()
+    by_env = group_runs(read_history(folder) for folder in folders)
+    page = [
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(', '.join(by_env))}: learning curves</title><style>{_STYLE}</style></head><body>",
+        *(part for env, groups in by_env.items() for part in _section(env, groups, references or {})),
+        "</body></html>\n",
+    ]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(out) as file:
+        file.write("\n".join(page).encode(errors="replace"))
+
+
+def _section(env: str, groups: Sequence[Group], references: Mapping[str, float]) -> Iterator[str]:
+    def chart(title: str, about: str, kind: str, key: str, *, large: bool = False) -> str:
+        series = [Series([run.curve(kind, key) for run in group.runs], index) for index, group in enumerate(groups)]
+        if not any(curve for one in series for curve in one.curves):
+            return ""
+        svg = curves_svg(series, references if large else {}, large=large)
+        return f"<section><h2>{escape(title)}</h2><p>{escape(about)}</p>{svg}</section>"
+
+    yield f"<h1>{escape(env)}</h1><table><tr><th>Agent<th>Runs<th>Steps<th>Last evaluation<th>Best evaluation</tr>"
+    yield from (_row(index, group) for index, group in enumerate(groups))
+    yield "</table>"
+    about = "Mean return of greedy episodes."
+    if any(len(group.runs) > 1 for group in groups):
+        about += " Over seeds, a line is the median and a band goes from the lowest to the highest."
+    yield chart("Evaluation return", about, "evaluation", "mean_return", large=True)
+    yield '<div class="grid">'
+    yield from (chart(metric.chart, metric.help, "statistics", metric.key) for metric in METRICS if metric.chart)
+    yield "</div>"
+    for group in groups:
+        yield _switching(group)
+    yield "<h2>Settings</h2>"
+    for group in groups:
+        lines = [f"run: {run.path} (seed {run.settings.get('seed')})" for run in group.runs]
+        lines += [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in group.settings.items()]
+        text = escape("\n".join(lines))
+        yield f"<details><summary>{escape(group.label)}</summary><pre>{text}</pre></details>"
+
+
+def _row(index: int, group: Group) -> str:
+    evaluations = [[value for _, value in run.curve("evaluation", "mean_return")] for run in group.runs]
+    cells = [
+        str(len(group.runs)),
+        _spread([run.lines[-1]["step"] if run.lines else 0 for run in group.runs], ",.0f"),
+        _spread([values[-1] for values in evaluations if values], ",.1f"),
+        _spread([max(values) for values in evaluations if values], ",.1f"),
+    ]
+    colour, dashes = style_of(index)
+    key = f'<i style="border-top: 3px {dashes} {colour}"></i>'
+    return f"<tr><td>{key}{escape(group.label)}" + "".join(f"<td>{cell}" for cell in cells) + "</tr>"
+
+
+def _spread(values: Sequence[float], form: str) -> str:
+    if not values:
+        return "none"
+    reach = f" ({min(values):{form}} to {max(values):{form}})" if min(values) != max(values) else ""
+    return f"{median(values):{form}}{reach}"
+
+
+def _switching(group: Group) -> str:
+    run = group.runs[0]
+    episodes = [line for line in run.of_kind("episode") if "switches" in line][-_SWITCHING_EPISODES:]
+    if not episodes:
+        return ""
+    changes = fmean(max(len(episode["switches"]) - 1, 0) for episode in episodes)
+    used = fmean(len({demo for _, demo in episode["switches"]}) for episode in episodes)
+    about = (
+        f"The last {len(episodes)} training episodes of {run.path.name}, coloured by the demonstration whose advice "
+        f"was taken. On average one drew on {used:.1f} demonstrations and switched {changes:.1f} times."
+    )
+    title = f"Switching between demonstrations: {group.label}"
+    return f"<section><h2>{escape(title)}</h2><p>{escape(about)}</p>{switches_svg(episodes)}</section>"

@@ -1,0 +1,116 @@
+"""Starting a run and resuming one."""
+
+import logging
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agent_client.agents.optimiser import NonFiniteError
+from agent_client.agents.registry import name_of
+from agent_client.agents.settings import RunSettings
+from agent_client.errors import InputError, StepwireError
+from agent_client.telemetry.exporter import Exporter
+from agent_client.telemetry.monitor import Monitor
+from agent_client.training.checkpoint import read_checkpoint
+from agent_client.training.config import describe, from_description
+from agent_client.training.loop import run_loop
+from agent_client.training.progress import Callback, Progress
+from agent_client.training.run import Run
+from agent_client.training.run_folder import RunFolder
+from agent_client.training.servers import still_there
+from agent_client.training.signals import Interrupted, deferred_signals
+
+_log = logging.getLogger(__name__)
+
+_PLACEMENT = ("server", "connection", "device", "threads", "metrics_port", "metrics_host")
+
+
+def train(settings: RunSettings, callback: Callback | None = None) -> Progress:
+    """Train a new agent into `settings.run_dir`. If `callback` returns True, the run saves and ends early."""
+    folder = RunFolder(settings.run_dir or RunFolder.named_for(name_of(settings), settings.env).path)
+    folder.require_unused()
+    with ExitStack() as stack:
+        exporter = _open_exporter(settings, folder, stack)
+        run = Run(replace(settings, run_dir=folder.path), folder, stack)  # Bad input ends here, leaving no folder.
+        stack.enter_context(folder.locked())
+        folder.require_unused()
+        run.save()  # The first file, so that a folder is either unused or can be resumed.
+        _log.info("Training %s on %s in %s", name_of(settings), settings.env, folder.path)
+        return _drive(run, exporter, callback)
+
+
+def resume(run_dir: str | Path, steps: int | None = None, callback: Callback | None = None, **changes: Any) -> Progress:
+    """Continue a run from its checkpoint, up to `steps` in all.
+
+    `changes` are the settings that say where it runs: `server`, `connection`, `device`, `threads`, `metrics_port` and
+    `metrics_host`. None leaves one as it was.
+    """
+    if fixed := changes.keys() - set(_PLACEMENT):
+        raise InputError(f"A resumed run cannot change {', '.join(sorted(fixed))}.")
+    folder = RunFolder(run_dir)
+    folder.require_run()
+    with folder.locked(), ExitStack() as stack:
+        saved = read_checkpoint(folder.checkpoint)
+        settings = from_description(saved["run"])
+        if steps is not None and steps < min(settings.steps, saved["progress"]["steps"]):
+            raise InputError(f"--steps is the new total, and the run has already taken {saved['progress']['steps']:,}.")
+        changes = {name: value for name, value in {**changes, "steps": steps}.items() if value is not None}
+        changes["server"] = changes.get("server") or still_there(settings.server)
+        settings = replace(settings, run_dir=folder.path, **changes)
+        exporter = _open_exporter(settings, folder, stack)
+        run = Run(settings, folder, stack, saved)
+        del saved  # It holds a second copy of the replay.
+        _log.info("Resuming %s at step %d of %d", folder.path, run.progress.steps, settings.steps)
+        return _drive(run, exporter, callback)
+
+
+def train_or_resume(settings: RunSettings) -> Progress:
+    """Start the run that `settings` describe, or continue it if its folder already holds it."""
+    if settings.run_dir is None or not RunFolder(settings.run_dir).checkpoint.exists():
+        return train(settings)
+    saved, wanted = read_checkpoint(RunFolder(settings.run_dir).checkpoint, ("run",))["run"], describe(settings)
+    free = {*_PLACEMENT, "steps", "run_dir"}
+    changed = [
+        name
+        for name, value in wanted["settings"].items()
+        if name not in free and saved["settings"].get(name, value) != value
+    ]
+    if saved["algorithm"] != wanted["algorithm"] or changed:
+        raise InputError(
+            f"{settings.run_dir} holds a different run: it differs in {', '.join(changed) or 'its algorithm'}. "
+            "Choose another --run-dir."
+        )
+    return resume(settings.run_dir, settings.steps, **{name: getattr(settings, name) for name in _PLACEMENT})
+
+
+def _open_exporter(settings: RunSettings, folder: RunFolder, stack: ExitStack) -> Exporter:
+    exporter = Exporter(settings.env, folder.path.resolve().name, settings.metrics_host, settings.metrics_port)
+    return stack.enter_context(closing(exporter))
+
+
+def _drive(run: Run, exporter: Exporter, callback: Callback | None) -> Progress:
+    """Run the loop, and save however it ends, unless the state itself has gone bad."""
+    path, progress = run.folder.path, run.progress
+    run.folder.write_settings(describe(run.settings))
+    run.log.open()
+    monitor = Monitor(progress, run.settings.steps, run.statistics, run.log, exporter)
+    with deferred_signals() as check_signals:
+        try:
+            with closing(monitor):
+                run_loop(run, monitor, check_signals, callback)
+        except NonFiniteError as error:
+            kept = (
+                f"The run stopped at step {progress.steps:,}. {path} keeps its checkpoint of step {run.saved_steps:,}."
+            )
+            raise NonFiniteError(f"{error}\n{kept}") from None
+        except StepwireError as error:
+            run.save()
+            saved = f"Saved at step {progress.steps:,}. Continue with: agent-client resume {path}"
+            if isinstance(error, Interrupted):
+                raise Interrupted(f"{error} {saved}") from None
+            _log.info("%s", saved)
+            raise
+        run.save()
+    _log.info("Saved %s at step %d.", path, progress.steps)
+    return progress

@@ -1,0 +1,143 @@
+"""An actor playing a vector environment: the source of an ordinary run, and the heart of a remote actor."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+import agent_client
+from agent_client.agents.rewards import Rewards
+from agent_client.agents.roles import Actor, Harvest, Outcome, Statistics, Step
+from agent_client.agents.task import Envs
+from agent_client.errors import StepwireError
+from agent_client.replay.records import Array, Mask
+from agent_client.saving import State, Stateful
+
+_log = logging.getLogger(__name__)
+
+
+class Collector(Stateful):
+    """Resets an ended episode at the next `send`, so that a real-time game starts only when the agent can play."""
+
+    saved = ("_actor", "_rng", "_ended", "_episodes", "_times", "_returns")
+
+    def __init__(
+        self, envs: Envs, actor: Actor, rewards: Rewards, score: Callable[[Array], float], rng: np.random.Generator
+    ) -> None:
+        self._envs = envs
+        self._actor = actor
+        self._rewards = rewards
+        self._score = score
+        self._rng = rng
+        self._observations: Any = None  # None until the first reset.
+        self._actions: Any = None  # Set only while a step is under way.
+        self._ended = np.ones(envs.num_envs, bool)
+        self._episodes = np.zeros(envs.num_envs, np.int64)
+        self._times = np.zeros(envs.num_envs, np.int64)
+        self._returns: Array | None = None  # Its shape is that of the first rewards.
+
+    @property
+    def between_episodes(self) -> bool:
+        return bool(self._ended.all())
+
+    def send(self, steps: int) -> None:
+        first = self._ended
+        if first.any():
+            if self._observations is None:
+                self._observations, _ = self._envs.reset(seed=int(self._rng.integers(2**20, 2**31 - 2**20)))
+            else:
+                self._observations, _ = self._envs.reset(options={"reset_mask": first.copy()})
+            self._episodes = np.where(first, self._rng.integers(2**62, size=len(first)), self._episodes)
+            self._times = np.where(first, 0, self._times)
+            self._ended = np.zeros_like(first)
+            if self._returns is not None:
+                self._returns[first] = 0
+        self._actions = self._actor.act(self._observations, first, steps)
+        self._envs.step_async(self._actions)
+
+    def receive(self) -> Harvest:
+        observations, rewards, terminated, truncated, info = self._envs.step_wait()
+        step = Step(
+            observations=self._observations,
+            actions=_executed(self._actions, info, "executed_action"),
+            rewards=self._rewards(rewards, self._observations, observations, terminated),
+            next_observations=observations,
+            terminated=terminated,
+            truncated=truncated,
+            episodes=self._episodes,
+            times=self._times,
+            info=info,
+        )
+        transitions = self._actor.observe(step)
+        self._observations, self._actions = observations, None
+        self._ended = terminated | truncated
+        self._times = self._times + 1
+        self._returns = returns = rewards + (0.0 if self._returns is None else self._returns)
+        lost = lost_slots(info, len(rewards))
+        outcomes = []
+        for slot in np.flatnonzero(self._ended).tolist():
+            notes = dict(self._actor.end_episode(slot))
+            if returns.ndim > 1:
+                notes["seat_returns"] = returns[slot].tolist()
+            if not lost[slot]:
+                outcomes.append(Outcome(self._score(returns[slot]), int(self._times[slot]), notes))
+        return Harvest(transitions.take(~lost) if lost.any() else transitions, outcomes)
+
+    def statistics(self) -> Statistics:
+        stats = self._envs.stats
+        return {
+            **self._actor.statistics(),
+            **self._rewards.statistics(),
+            "round_trips": stats.round_trips,
+            "round_trip_seconds": stats.round_trip_seconds,
+            "wait_seconds": stats.wait_seconds,
+            "recoveries": stats.recoveries,
+            "lost_episodes": stats.lost_episodes,
+        }
+
+    def close(self) -> None:
+        """The environments belong to whoever made them."""
+
+    def state_dict(self) -> State:
+        snapshot = None
+        if self._observations is not None and self._actions is None:
+            try:
+                snapshot = self._envs.snapshot().to_bytes()
+            except StepwireError as error:
+                _log.warning("The checkpoint has no snapshot of the environments: %s", error)
+        return {**super().state_dict(), "snapshot": snapshot}
+
+    def load_state_dict(self, state: State, /) -> None:
+        super().load_state_dict(state)
+        self._observations = None
+        reason = "the checkpoint has no snapshot of them."
+        if state["snapshot"] is not None:
+            try:
+                self._observations = self._envs.restore(agent_client.Snapshot.from_bytes(state["snapshot"]))
+                return
+            except agent_client.SnapshotError as error:
+                reason = str(error)
+        if self._episodes.any():
+            _log.warning("The environments start new episodes, so this resume is not exact: %s", reason)
+        for slot in np.flatnonzero(~self._ended).tolist():
+            self._actor.end_episode(slot)
+        self._ended = np.ones_like(self._ended)
+
+
+def lost_slots(info: Mapping[str, Any], count: int) -> Mask:
+    """The environments whose step was made up by the client, because their episode could not be recovered."""
+    lost: Mask = info["episode_lost"] if "episode_lost" in info else np.zeros(count, bool)
+    return lost
+
+
+def _executed(chosen: Any, info: Mapping[str, Any], key: str) -> Any:
+    """The chosen actions, but for those in whose place an environment reports another."""
+    if key not in info:
+        return chosen
+    if isinstance(chosen, Mapping):
+        return {name: _executed(part, info[key], name) for name, part in chosen.items()}
+    actions = np.array(chosen)
+    reported = info.get(f"_{key}", slice(None))
+    actions[reported] = info[key][reported].tolist()  # Infos may hold arrays as objects.
+    return actions

@@ -1,0 +1,67 @@
+"""The folder that a run writes, and the lock that keeps a second writer out."""
+
+import fcntl
+import json
+import re
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from agent_client.errors import InputError
+from agent_client.telemetry.run_log import LOG_FILE, SETTINGS_FILE, VERSION
+from env_service.wire.files import atomic_write
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.best = self.path / "best.safetensors"
+        self.settings = self.path / SETTINGS_FILE
+        self.log = self.path / LOG_FILE
+        self._files = (self.checkpoint, self.best, self.settings, self.log)
+
+    @classmethod
+    def named_for(cls, algorithm: str, env: str) -> "RunFolder":
+        name = f"{algorithm}-{env.rpartition('/')[2]}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        return cls(Path("runs") / re.sub(r"[^\w.-]", "_", name))
+
+    def require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. --run-dir names a folder.")
+        if self.checkpoint.exists():
+            raise InputError(
+                f"{self.path} already holds a run. Continue it with `agent-client resume {self.path}`, "
+                "or choose another --run-dir."
+            )
+        for file in self._files:
+            if file.exists():
+                raise InputError(f"A run would overwrite {file}. Choose another --run-dir.")
+
+    def require_run(self) -> None:
+        if not self.checkpoint.is_file():
+            reason = f"it has no {self.checkpoint.name}" if self.path.is_dir() else "there is no such folder"
+            raise InputError(f"{self.path} is not a run folder: {reason}.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system drops the lock when its process ends, however that happens."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / ".lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another process is training in {self.path}. Stop it, or use another folder."
+                ) from None
+            for file in self._files:
+                for leftover in self.path.glob(f".{file.name}.*.tmp"):  # Of a writer that was killed in mid-save.
+                    leftover.unlink()
+            yield
+
+    def write_settings(self, description: Mapping[str, Any]) -> None:
+        with atomic_write(self.settings) as file:
+            file.write(json.dumps({"version": VERSION, **description}, indent=2).encode() + b"\n")

@@ -1,0 +1,45 @@
+"""Judging a run after the fact."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agent_client.agents.settings import RunSettings
+from agent_client.agents.task import Task
+from agent_client.remote.connection import Connection
+from agent_client.training.evaluation import evaluate, width_for
+from agent_client.training.policy import read_trained
+from agent_client.training.run import torch_threads
+from agent_client.training.servers import still_there
+
+
+def score_run(
+    run_dir: str | Path,
+    episodes: int,
+    seed: int,
+    *,
+    best: bool = False,
+    video: Path | None = None,
+    server: str | None = None,
+    connection: Connection | None = None,
+    device: str = "cpu",
+) -> dict[str, Any]:
+    """Play greedy episodes on the seeds from `seed` up, and return their summary. The video is of the first."""
+
+    def adjust(settings: RunSettings) -> RunSettings:
+        where = server or still_there(settings.server)
+        return replace(settings, server=where, connection=connection or Connection(), device=device)
+
+    trained = read_trained(run_dir, best, adjust)
+    algorithm = trained.algorithm
+    with torch_threads(algorithm.settings.threads):
+        with closing(algorithm.make_envs(width_for(episodes))) as envs:
+            trained.task.require_same(Task.of(envs))
+            scores = evaluate(envs, trained.policy, algorithm.score, episodes, seed)
+        if video:
+            from agent_client.training.video import write_video  # Only a video needs Pillow.
+
+            write_video(algorithm, trained.policy, seed, video)
+    about = {"env": algorithm.settings.env, "steps": trained.steps, "seed": seed}
+    return {**scores.summary(), **about, "returns": scores.scores.tolist()}

@@ -1,0 +1,25 @@
+"""Which server a later command uses for a run."""
+
+import logging
+import os
+import socket
+
+from env_service.wire.endpoints import split_address
+
+_log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 2.0
+
+
+def still_there(server: str | None) -> str | None:
+    """The run's own `server` if it still answers and $STEPWIRE_SERVER names no other. Any server gives the same."""
+    if server is None or os.environ.get("STEPWIRE_SERVER"):
+        return None
+    for address in server.split(","):
+        try:
+            socket.create_connection(split_address(address), _PROBE_SECONDS).close()
+        except OSError:
+            continue
+        return server
+    _log.warning("The run's server, %s, does not answer, so a private one is used. --server names another.", server)
+    return None
