@@ -115,9 +115,10 @@ class KeyboardPolicy:
         screen = pygame.display.get_surface()
         if screen is None or self._frame is None:
             return
-        area = self._frame.get_rect().fit(screen.get_rect())
+        factor = min(screen.width / self._frame.width, screen.height / self._frame.height)
+        picture = pygame.transform.scale(self._frame, [round(side * factor) for side in self._frame.size])
         screen.fill("black")
-        screen.blit(pygame.transform.scale(self._frame, area.size), area)
+        screen.blit(picture, picture.get_rect(center=screen.get_rect().center))
         pygame.display.flip()
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import h5py
 import minari
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -59,7 +60,8 @@ class MinariWriter:
             with suppress(TypeError, ValueError):  # a spec that holds a callable or an array has no JSON
                 self._metadata["env_spec"] = spec.to_json()
         self._out, self._game = out, game
-        self._data, self._spare = out / "data", out / ".spare"
+        self._data = out / "data"
+        self._spare = out.absolute() / ".spare"  # the library mishandles a relative path
         self._behind: list[EpisodeBuffer] = []  # published, but not yet in the spare
 
     def __enter__(self) -> Self:
@@ -102,11 +104,12 @@ class MinariWriter:
         self._metadata = metadata
 
     def _append(self, buffers: list[EpisodeBuffer]) -> None:
-        try:
-            self._storage.update_episodes([*self._behind, *buffers])
-        except BlockingIOError:  # someone who opened the spare while it was published is still reading it
-            self._copy_published()
-            self._storage.update_episodes(buffers)
+        if self._metadata["total_episodes"] > 1:
+            try:
+                h5py.File(self._spare / MAIN_FILE, "a").close()
+            except OSError:  # someone who opened the spare while it was published is still reading it
+                self._copy_published()
+        self._storage.update_episodes([*self._behind, *buffers])
         with (self._spare / MAIN_FILE).open("rb+") as file:
             os.fsync(file.fileno())
 
