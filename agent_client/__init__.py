@@ -4,22 +4,65 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_client.errors import EncodeError, InputError, LimitError, ProtocolError, StepwireError
+    from agent_client.errors import (
+        AccessDenied,
+        EncodeError,
+        EnvironmentCrashed,
+        EpisodeLost,
+        InputError,
+        LimitError,
+        ProtocolError,
+        RemoteError,
+        ServerUnavailable,
+        SnapshotError,
+        StepwireError,
+    )
     from agent_client.remote.connection import Connection
+    from agent_client.remote.env import RemoteEnv
+    from agent_client.remote.factory import make, make_vec
+    from agent_client.remote.snapshot import Snapshot
+    from agent_client.remote.vector import RemoteVectorEnv
 
 # Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
 _HOMES = {
-    "errors": ["EncodeError", "InputError", "LimitError", "ProtocolError", "StepwireError"],
+    "errors": [
+        "AccessDenied",
+        "EncodeError",
+        "EnvironmentCrashed",
+        "EpisodeLost",
+        "InputError",
+        "LimitError",
+        "ProtocolError",
+        "RemoteError",
+        "ServerUnavailable",
+        "SnapshotError",
+        "StepwireError",
+    ],
     "remote.connection": ["Connection"],
+    "remote.env": ["RemoteEnv"],
+    "remote.factory": ["make", "make_vec"],
+    "remote.snapshot": ["Snapshot"],
+    "remote.vector": ["RemoteVectorEnv"],
 }
 
 __all__ = [
+    "AccessDenied",
     "Connection",
     "EncodeError",
+    "EnvironmentCrashed",
+    "EpisodeLost",
     "InputError",
     "LimitError",
     "ProtocolError",
+    "RemoteEnv",
+    "RemoteError",
+    "RemoteVectorEnv",
+    "ServerUnavailable",
+    "Snapshot",
+    "SnapshotError",
     "StepwireError",
+    "make",
+    "make_vec",
 ]
 
 

@@ -1,18 +1,35 @@
 """How a client reaches its servers. Imports nothing heavy, because `--help` needs it."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import InputError
+
+
+def _default_connect_timeout() -> float:
+    text = os.environ.get("STEPWIRE_CONNECT_TIMEOUT") or "10"
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"STEPWIRE_CONNECT_TIMEOUT must be a number of seconds, not {text!r}.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection(ClientAccess):
     """Credentials, deadlines and recovery for a remote environment."""
 
-    connect_timeout: float = 10.0
+    connect_timeout: float = field(default_factory=_default_connect_timeout)
     """Seconds to wait for a first server to appear. Also $STEPWIRE_CONNECT_TIMEOUT."""
     recovery_timeout: float = 120.0
     """Seconds to look for a server after one is lost."""
     recover: bool = True
     """Carry episodes across the loss of a worker or a server."""
+    max_log_mib: float = 64.0
+    """Most that a session keeps for recovery. An episode that outgrows it cannot be rebuilt."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, most in (("connect_timeout", 86_400), ("recovery_timeout", 86_400), ("max_log_mib", 192)):
+            if not 0 <= getattr(self, name) <= most:
+                raise InputError(f"{name} must be between 0 and {most}, not {getattr(self, name)}.")

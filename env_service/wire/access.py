@@ -38,6 +38,8 @@ def open_channel(address: str, access: ClientAccess, *, authority: str | None = 
         ("grpc.enable_http_proxy", 0),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
+        # Despite its name, this is how long a connection may take. A frozen server accepts one and says nothing.
+        ("grpc.min_reconnect_backoff_ms", 3000),
     ]
     if authority:
         options.append(("grpc.default_authority", authority))

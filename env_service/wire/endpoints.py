@@ -6,6 +6,9 @@ from pathlib import Path
 
 from env_service.wire.errors import InputError
 
+PARENT_VARIABLE = "_STEPWIRE_PARENT_PID"
+"""Set by a client for a server that it starts, and that must end with it."""
+
 
 def _path_from(variable: str) -> Path | None:
     return Path(os.environ[variable]) if os.environ.get(variable) else None

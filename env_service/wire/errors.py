@@ -24,6 +24,14 @@ class LimitError(StepwireError):
     """A stated limit would be passed. The message names it."""
 
 
+class ServerUnavailable(StepwireError, ConnectionError):
+    """No server could be reached, or the connection to one broke."""
+
+
+class AccessDenied(StepwireError):
+    """The token or a TLS certificate was refused."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return a sentence, with a leading space, that lists the near matches of `word`; "" if there are none."""
     by_folded = {name.casefold(): name for name in known}

@@ -1,0 +1,41 @@
+# Every target does its own set-up: a virtual environment in .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint stubs check-install clean
+
+demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
+	$(BIN)/agent-client demo
+
+test: .venv/dev.stamp  ## Run the tests
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and the generated files
+	$(BIN)/buf lint
+	$(BIN)/python scripts/stubs.py --check
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: .venv/dev.stamp  ## Regenerate env_service/wire/v1 from protos/
+	$(BIN)/python scripts/stubs.py
+
+check-install: .venv/dev.stamp  ## Install the wheel and the last commit elsewhere, and run them there
+	scripts/check-install.sh
+
+clean:
+	rm -rf .venv .tools dist
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepwire needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/train.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[train]'
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[train,dev]'
+	@touch $@ .venv/train.stamp

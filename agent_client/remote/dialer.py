@@ -1,0 +1,129 @@
+"""Opens a session on one of the replicas, and replays a journal into it."""
+
+import itertools
+import time
+from dataclasses import dataclass, field
+
+from agent_client.errors import AccessDenied, InputError, LimitError, ProtocolError, ServerUnavailable, StepwireError
+from agent_client.remote.connection import Connection
+from agent_client.remote.failures import to_exception
+from agent_client.remote.journal import Journal
+from agent_client.remote.replicas import Replicas, Target, shun
+from env_service.wire.endpoints import ClientAccess
+from env_service.wire.limits import MIB
+from env_service.wire.stream import Stream
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import parse
+
+# The server enforces its step deadline, and pings notice a frozen server. These only catch a server that does neither.
+_SLOW_REQUEST_SECONDS = 600.0
+_ASSUMED_STEP_SECONDS = 30.0
+
+_FIRST_PAUSES, _LONGEST_PAUSE = (0.05, 0.1, 0.2), 0.4
+_NO_CREDENTIALS = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
+
+
+@dataclass
+class Line:
+    """An open session on one server."""
+
+    stream: Stream
+    opened: pb.OpenResponse = field(default_factory=pb.OpenResponse)
+    lost: dict[int, str] = field(default_factory=dict)
+    """The slots that the replay did not bring back, and why."""
+    observation: Value = field(default_factory=Value)
+
+    def send(self, request: bytes) -> None:
+        limit = self.opened.max_message_bytes
+        if limit and len(request) > limit:
+            raise LimitError(
+                f"A request of {len(request) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB."
+            )
+        self.stream.send(request)
+
+    def receive(self, *, quick: bool = False) -> pb.SessionResponse:
+        # A step may wait its turn behind others on a shared worker.
+        deadline = 3 * (self.opened.step_timeout_seconds or _ASSUMED_STEP_SECONDS) + 10
+        try:
+            return parse(
+                pb.SessionResponse, self.stream.receive(deadline if quick else deadline + _SLOW_REQUEST_SECONDS)
+            )
+        except ServerUnavailable:
+            shun(self.stream.address)
+            raise
+
+
+@dataclass(frozen=True)
+class Dialer:
+    recipe: pb.OpenRequest
+    replicas: Replicas
+    connection: Connection
+    preferred: int | None = None
+    """The number of the address to try first."""
+
+    def dial(self, journal: Journal, timeout: float, *, recovering: bool, avoid: str | None = None) -> Line:
+        """Try every replica, round after round, until one takes the session or `timeout` has passed.
+
+        A first connection takes a refusal by every replica as final. A recovery waits, because slots come back.
+        """
+        deadline = time.monotonic() + timeout
+        for pause in itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE)):
+            problems: dict[str, str] = {}
+            refusal: StepwireError | None = None
+            for target in self.replicas.targets(self.preferred, problems):
+                if target.address == avoid:
+                    continue
+                try:
+                    return self._try(target, journal)
+                except ServerUnavailable as error:
+                    problems[target.address] = str(error)
+                except (LimitError, InputError, AccessDenied) as error:
+                    refusal = error
+            if refusal and not (recovering and isinstance(refusal, LimitError)):
+                raise refusal
+            if time.monotonic() + pause > deadline:
+                break
+            time.sleep(pause)
+        causes = "; ".join([*problems.values(), *([str(refusal).rstrip(".")] if refusal else [])])
+        raise ServerUnavailable(
+            f"No server took {self.recipe.env_id} at {self.replicas} within {timeout:g} s: {causes}. "
+            "Check the address, or start one with `env-service serve`."
+        )
+
+    def _try(self, target: Target, journal: Journal) -> Line:
+        # Credentials in the environment are meant for other servers than the private one.
+        access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
+        line = Line(Stream(target.address, access, authority=target.authority))
+        try:
+            line.opened = self._ask(line, pb.SessionRequest(open=self.recipe)).open
+            if journal.checksums is not None or journal.gaps:
+                self._replay(line, journal)
+        except BaseException:
+            line.stream.close()
+            raise
+        return line
+
+    def _replay(self, line: Line, journal: Journal) -> None:
+        try:
+            restored = self._ask(line, pb.SessionRequest(restore=journal.to_request())).restore
+        except (ProtocolError, LimitError) as error:
+            reason = f"the server did not replay it ({str(error).rstrip('.')})"
+            restored = pb.RestoreResponse(failures=dict.fromkeys(range(journal.slots), reason))
+        line.lost, line.observation = journal.compare(restored), restored.observation
+
+    def _ask(self, line: Line, request: pb.SessionRequest) -> pb.SessionResponse:
+        line.send(request.SerializeToString())
+        response = line.receive()
+        if response.HasField("error"):
+            raise to_exception(
+                response.error, self.recipe.env_id, line.stream.address, opening=request.HasField("open")
+            )
+        check_pairing(request, response)
+        return response
+
+
+def check_pairing(request: pb.SessionRequest, response: pb.SessionResponse) -> None:
+    asked, answered = request.WhichOneof("request"), response.WhichOneof("response")
+    if asked != answered:
+        raise ProtocolError(f"The server answered `{asked}` with `{answered}`.")

@@ -1,0 +1,96 @@
+"""`make` and `make_vec`."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import gymnasium
+from gymnasium.vector import AutoresetMode
+
+from agent_client.errors import InputError
+from agent_client.remote import requests
+from agent_client.remote.connection import Connection
+from agent_client.remote.dialer import Dialer
+from agent_client.remote.env import RemoteEnv
+from agent_client.remote.replicas import Replicas
+from agent_client.remote.requests import WrapperRequest
+from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv
+from env_service.wire.autoreset import AUTORESET_CODES
+from env_service.wire.v1 import environment_pb2 as pb
+
+_PIXELS = {"render_mode": "rgb_array"}
+
+
+def make(
+    env_id: str,
+    *,
+    server: str | Sequence[str] | None = None,
+    wrappers: Sequence[WrapperRequest] = (),
+    connection: Connection | None = None,
+    **env_kwargs: Any,
+) -> RemoteEnv:
+    """Open an environment on a server. It behaves like `gymnasium.make(env_id, **env_kwargs)`.
+
+    Args:
+        env_id: An id that the server offers.
+        server: "host:port", or a list of replicas. By default `$STEPWIRE_SERVER`, else a private server on loopback.
+        wrappers: Gymnasium wrappers to apply on the server, innermost first: names, or (name, arguments) pairs.
+        connection: Credentials, deadlines and recovery.
+        **env_kwargs: For the environment, `render_mode` and `max_episode_steps` included.
+            With `render_mode="human"` the window opens here, and the result is wrapped in `HumanRendering`.
+    """
+    if env_kwargs.get("render_mode") == "human":
+        # The window belongs on this machine, and not on the server.
+        shown = make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | _PIXELS)
+        return cast(RemoteEnv, gymnasium.wrappers.HumanRendering(shown))
+
+    def remake(**changes: Any) -> gymnasium.Env[Any, Any]:
+        return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
+
+    recipe = requests.recipe(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
+    return RemoteEnv(Dialer(recipe, Replicas(server), connection or Connection()), remake)
+
+
+def make_vec(
+    env_id: str,
+    num_envs: int = 1,
+    *,
+    server: str | Sequence[str] | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    vectorization_mode: str | gymnasium.VectorizeMode = "sync",
+    wrappers: Sequence[WrapperRequest] = (),
+    connection: Connection | None = None,
+    **env_kwargs: Any,
+) -> RemoteVectorEnv:
+    """Open `num_envs` environments that step in one message. They behave like a `SyncVectorEnv`.
+
+    They are split evenly over the addresses in `server`, each of which is also a replica for the others. An address that
+    is listed twice gets two shares, which its server steps in two workers.
+
+    `vectorization_mode="vector_entry_point"` asks for the environment's own batched form, which is not split.
+    The other arguments are those of `make`.
+    """
+    if isinstance(num_envs, bool) or not hasattr(num_envs, "__index__") or not 0 < num_envs < 1 << 32:
+        raise InputError(f"num_envs must be a whole number above 0, not {num_envs!r}.")
+    mode = getattr(vectorization_mode, "value", vectorization_mode)
+    if mode not in ("sync", "vector_entry_point"):
+        raise InputError(f'vectorization_mode must be "sync" or "vector_entry_point", not {mode!r}.')
+    try:
+        autoreset = AUTORESET_CODES[AutoresetMode(autoreset_mode)]
+    except ValueError:
+        known = ", ".join(known.value for known in AutoresetMode)
+        raise InputError(
+            f"autoreset_mode must be an AutoresetMode or one of {known}, not {autoreset_mode!r}."
+        ) from None
+
+    replicas, batched = Replicas(server), mode == "vector_entry_point"
+    shards = 1 if batched else min(max(len(replicas.addresses), 1), int(num_envs))
+    dialers = []
+    for index in range(shards):
+        recipe = requests.recipe(env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs)
+        recipe.num_envs, recipe.autoreset = len(range(index, num_envs, shards)), autoreset
+        dialers.append(Dialer(recipe, replicas, connection or Connection(), index if shards > 1 else None))
+
+    def remake(**changes: Any) -> gymnasium.Env[Any, Any]:
+        return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
+
+    return (RemoteBatchedEnv if batched else RemoteVectorEnv)(dialers, remake)

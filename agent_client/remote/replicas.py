@@ -1,0 +1,82 @@
+"""Which servers to try for a new session, and in what order."""
+
+import ipaddress
+import itertools
+import os
+import secrets
+import socket
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from agent_client.errors import InputError
+from agent_client.remote.embedded import private_address
+from env_service.wire.endpoints import join_address, split_address
+
+Item = TypeVar("Item")
+
+_SHUN_SECONDS = 15.0
+
+# One process takes a name's replicas in turn, and different processes start at different ones.
+_turns = itertools.count(secrets.randbelow(1 << 16))
+_shunned_until: dict[str, float] = {}
+
+
+class Target(NamedTuple):
+    address: str
+    """An IP address and a port."""
+    authority: str
+    """The name and port that it was found by, which TLS verifies."""
+
+
+class Replicas:
+    """The servers that a client was given. None at all stands for its private server."""
+
+    def __init__(self, server: str | Sequence[str] | None) -> None:
+        given = os.environ.get("STEPWIRE_SERVER") or None if server is None else server
+        names = [given] if isinstance(given, str) else given or ()
+        if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"server must be an address or a list of addresses, not {server!r}.")
+        self.addresses = [join_address(*split_address(part)) for name in names for part in name.split(",")]
+        if given is not None and not self.addresses:
+            raise InputError("The list of servers is empty. Leave `server` out to use a private one.")
+
+    def __str__(self) -> str:
+        return ", ".join(dict.fromkeys(self.addresses)) or "the private server"
+
+    def targets(self, preferred: int | None, problems: dict[str, str]) -> list[Target]:
+        """Resolve afresh, so that new replicas are found. Those of address number `preferred` come first."""
+        if not self.addresses:
+            address = private_address()
+            return [Target(address, address)]
+        turn = next(_turns)
+        found = []
+        for name in _rotated(self.addresses, turn if preferred is None else preferred):
+            try:
+                # Dividing keeps the two rotations apart when both are turning.
+                found += _rotated(_resolve(name), turn // len(self.addresses) if preferred is None else turn)
+            except (OSError, UnicodeError):
+                problems[name] = f"the name {split_address(name)[0]} does not resolve"
+        now = time.monotonic()
+        return sorted(dict.fromkeys(found), key=lambda target: _shunned_until.get(target.address, 0) > now)
+
+
+def shun(address: str) -> None:
+    """Try this server last for a while. A frozen one costs seconds to try."""
+    now = time.monotonic()
+    for known, until in list(_shunned_until.items()):
+        if until < now:
+            _shunned_until.pop(known, None)
+    _shunned_until[address] = now + _SHUN_SECONDS
+
+
+def _resolve(name: str) -> list[Target]:
+    host, port = split_address(name)
+    found = {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
+    ordered = sorted(found, key=lambda ip: (ipaddress.ip_address(ip).version, ip))
+    return [Target(join_address(ip, port), name) for ip in ordered]
+
+
+def _rotated(items: Sequence[Item], turn: int) -> list[Item]:
+    start = turn % len(items)
+    return [*items[start:], *items[:start]]

@@ -1,0 +1,66 @@
+"""Builds the requests that every kind of remote environment sends."""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+from agent_client.errors import InputError
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.values import encode_value
+
+WrapperRequest = str | tuple[str, Mapping[str, Any]]
+
+
+def recipe(
+    env_id: str, form: pb.Form, wrappers: Sequence[WrapperRequest], arguments: Mapping[str, Any]
+) -> pb.OpenRequest:
+    if not isinstance(env_id, str):
+        raise InputError(f"An environment's id is text, such as 'CartPole-v1', not {type(env_id).__name__}.")
+    request = pb.OpenRequest(env_id=env_id, form=form, num_envs=1, accept_lz4=True)
+    encode_value(dict(arguments), request.arguments, name="The argument ")
+    for wrapper in [wrappers] if isinstance(wrappers, str) else wrappers:
+        match wrapper:
+            case str(name):
+                request.wrappers.add(name=name)
+            case (str(name), Mapping() as settings):
+                encode_value(dict(settings), request.wrappers.add(name=name).arguments, name=f"{name}'s argument ")
+            case _:
+                raise InputError(
+                    "A server-side wrapper is a name or a (name, arguments) pair, such as "
+                    f"('FrameStackObservation', {{'stack_size': 4}}), not {wrapper!r}."
+                )
+    return request
+
+
+def reset(seeds: Sequence[Any], options: Any, mask: Sequence[bool] = ()) -> pb.SessionRequest:
+    request = pb.SessionRequest(reset=pb.ResetRequest(mask=mask))
+    for seed in seeds:
+        encode_value(seed, request.reset.seeds.add(), name="seed")
+    encode_value(options, request.reset.options, name="options")
+    return request
+
+
+def step(action: Any) -> pb.SessionRequest:
+    request = pb.SessionRequest()
+    # Many environments name their actions in an enum, which stands for its number everywhere.
+    encode_value(int(action) if isinstance(action, IntEnum) else action, request.step.action, name="action")
+    return request
+
+
+def render() -> pb.SessionRequest:
+    return pb.SessionRequest(render=pb.RenderRequest())
+
+
+def call(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], *, peek: bool = False) -> pb.SessionRequest:
+    request = pb.SessionRequest(call=pb.CallRequest(name=name, peek=peek))
+    for index, argument in enumerate(arguments):
+        encode_value(argument, request.call.arguments.add(), name=f"Argument {index} of {name}")
+    encode_value(dict(keywords), request.call.keywords, name=f"{name}'s argument ")
+    return request
+
+
+def set_attr(name: str, values: Sequence[Any]) -> pb.SessionRequest:
+    request = pb.SessionRequest(set_attr=pb.SetAttrRequest(name=name))
+    for value in values:
+        encode_value(value, request.set_attr.values.add(), name=name)
+    return request

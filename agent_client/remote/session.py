@@ -1,0 +1,218 @@
+"""A session that outlives its server. Every kind of remote environment sends its requests through one."""
+
+import contextlib
+import logging
+import time
+
+from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
+from agent_client.remote.dialer import Dialer, Line, check_pairing
+from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
+from agent_client.remote.journal import Journal
+from agent_client.remote.stats import RemoteStats
+from env_service.wire.limits import MIB
+from env_service.wire.stream import refuse_forked_child
+from env_service.wire.v1 import environment_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+MAX_LOSSES = 5
+"""How often one request may lose its worker or server through no visible fault of its own."""
+
+_SECONDS_BETWEEN_MOVES = 0.5
+_ABANDONING_FORMS = (pb.FORM_VECTOR, pb.FORM_BATCHED)
+
+
+class Session:
+    """`send` a request, then `receive` its response. A request is applied exactly once, whatever is lost in between."""
+
+    def __init__(self, dialer: Dialer, stats: RemoteStats, journal: Journal | None = None) -> None:
+        """With a `journal`, the session goes on from it, and `lost` says where it could not."""
+        self.dialer = dialer
+        self.journal = journal or new_journal(dialer)
+        line = dialer.dial(self.journal, dialer.connection.connect_timeout, recovering=False)
+        self.opened = line.opened
+        self.lost = line.lost
+        """The slots that hold another episode than the caller thinks, and why. A step reports them; a reset clears them."""
+        self.abandoned: list[int] = []
+        """The lost slots that the last step truncated."""
+        self.observation = line.observation
+        self._line: Line | None = line
+        self._stats = stats
+        self._pending: pb.SessionRequest | None = None
+        self._payload: bytes | None = None  # the pending request, if it is on its way
+        self._sent_at = 0.0
+        self._move_at: float | None = None
+        self._unmovable = False
+        self._loss_reported = False
+        self._closed = False
+
+    def exchange(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        self.send(request)
+        return self.receive()
+
+    def send(self, request: pb.SessionRequest) -> None:
+        refuse_forked_child()
+        if self._closed:
+            raise InputError("The environment is closed.")
+        if self._pending is not None:
+            raise InputError("A step is still under way. Call step_wait() first.")
+        if self._move_at is not None:
+            self._move_off_draining_server(request)
+        self._sent_at, self._payload = time.perf_counter(), None
+        if self._line:
+            self._transmit(self._line, request)
+        self._pending = request
+
+    def receive(self) -> pb.SessionResponse:
+        """Raises what the environment raised."""
+        refuse_forked_child()
+        request, self._pending = self._pending, None
+        if request is None:
+            raise InputError("No step is under way. Call step_async() first.")
+        waiting_since = time.perf_counter()
+        try:
+            response = self._await(request)
+        except EpisodeLost:
+            raise
+        except BaseException:
+            # A response may still come, as after Ctrl-C. The next request starts from before this one, on a new line.
+            self._hang_up()
+            raise
+        now, stats = time.perf_counter(), self._stats
+        stats.round_trips += 1
+        stats.round_trip_seconds += now - self._sent_at
+        stats.wait_seconds += now - waiting_since
+        return self._accept(request, response)
+
+    def cancel(self) -> None:
+        """Take back the request under way, if there is one."""
+        if self._pending is not None:
+            self._pending = None
+            self._hang_up()
+
+    @property
+    def busy(self) -> bool:
+        return self._pending is not None
+
+    def close(self) -> None:
+        self._closed, self._pending = True, None
+        if self._line:
+            self._line.stream.finish()
+            self._line = None
+
+    def _transmit(self, line: Line, request: pb.SessionRequest) -> None:
+        if self.lost and request.HasField("step"):
+            if self.dialer.recipe.form not in _ABANDONING_FORMS:
+                self._stats.lost_episodes += not self._loss_reported
+                self._loss_reported = True
+                raise EpisodeLost(
+                    f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another."
+                )
+            request.step.abandon[:] = sorted(self.lost)
+        payload = request.SerializeToString()
+        line.send(payload)
+        self._payload = payload
+
+    def _await(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        losses = crashes = 0
+        cause = "an interrupted request"
+        while True:
+            line = None
+            try:
+                line = self._line or self._recover(cause)
+                if self._payload is None:
+                    self._transmit(line, request)
+                response = line.receive(quick=request.HasField("step"))
+                if response.error.code not in ENDS_STREAM:
+                    return response
+                raise to_exception(response.error, self.opened.env_id, line.stream.address)
+            except EnvironmentCrashed as error:
+                crashes += 1
+                if crashes > 1 or not worth_retrying(error) or not self.dialer.connection.recover:
+                    if line is None:
+                        self.journal.give_up("its replay crashed", keep_marks=False)
+                    raise
+                cause = str(error).rstrip(".")
+            except ServerUnavailable as error:
+                if line is None:
+                    raise
+                losses, cause = losses + 1, str(error)
+                if not self.dialer.connection.recover:
+                    raise ServerUnavailable(f"{self.opened.env_id} was cut off: {cause}.") from None
+                if losses >= MAX_LOSSES:
+                    message = f"{self.opened.env_id} was cut off {losses} times at the same request. Last, {cause}."
+                    raise EnvironmentCrashed(message) from None
+            self._hang_up()
+
+    def _accept(self, request: pb.SessionRequest, response: pb.SessionResponse) -> pb.SessionResponse:
+        assert self._payload is not None
+        assert self._line is not None
+        name = response.WhichOneof("response")
+        self.abandoned = []
+        if response.HasField("progress"):
+            self.journal.record(self._payload, response.progress)
+            if self.lost:
+                self._settle_losses(request)
+        elif name in ("step", "reset"):
+            self.journal.give_up("its server does not support recovery")
+            self._settle_losses(request)
+        if response.draining and self._move_at is None:
+            self._move_at = 0.0
+        if name == "error":
+            raise to_exception(response.error, self.opened.env_id, self._line.stream.address)
+        check_pairing(request, response)
+        return response
+
+    def _settle_losses(self, request: pb.SessionRequest) -> None:
+        if request.HasField("step"):
+            self.abandoned, self.lost = list(request.step.abandon), {}
+        elif request.HasField("reset"):
+            mask, self._loss_reported = request.reset.mask, False
+            self.lost = {slot: why for slot, why in self.lost.items() if mask and not mask[slot]}
+
+    def _recover(self, cause: str) -> Line:
+        connection, started = self.dialer.connection, time.monotonic()
+        if not connection.recover and self.journal.checksums is not None:
+            self.journal.give_up("recovery is off")
+        line = self.dialer.dial(self.journal, connection.recovery_timeout, recovering=True)
+        self._adopt(line)
+        seconds = time.monotonic() - started
+        log.info("%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, line.stream.address, seconds, cause)
+        for reason in dict.fromkeys(line.lost.values()):
+            log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)
+        return line
+
+    def _move_off_draining_server(self, request: pb.SessionRequest) -> None:
+        """Leave only for a session that is known to be good. Until then the old server still answers."""
+        starting_over = request.HasField("reset") and all(request.reset.mask)
+        if not self._line or not (starting_over or (not self._unmovable and time.monotonic() >= (self._move_at or 0))):
+            return
+        old = self._line
+        with contextlib.suppress(StepwireError):
+            line = self.dialer.dial(self.journal, 0, recovering=False, avoid=old.stream.address)
+            # An unseeded reset goes on from the state before it, but the old server cannot keep that state for long.
+            if starting_over or line.lost.keys() <= self.lost.keys():
+                old.stream.close()
+                self._adopt(line)
+                log.info("%s moved from %s, which is draining.", self.opened.env_id, old.stream.address)
+                return
+            line.stream.close()
+            self._unmovable = True
+        self._move_at = time.monotonic() + _SECONDS_BETWEEN_MOVES
+
+    def _adopt(self, line: Line) -> None:
+        self._line, self._move_at, self._unmovable = line, None, False
+        self._stats.recoveries += 1
+        self.lost = line.lost | self.lost
+        # Until its next mark, a lost slot's log describes an episode that this server does not hold.
+        self.journal.gaps |= self.lost
+
+    def _hang_up(self) -> None:
+        if self._line:
+            self._line.stream.close()
+        self._line = self._payload = self._move_at = None
+
+
+def new_journal(dialer: Dialer) -> Journal:
+    slots = dialer.recipe.num_envs if dialer.recipe.form == pb.FORM_VECTOR else 1
+    return Journal(slots, int(dialer.connection.max_log_mib * MIB))

@@ -1,0 +1,82 @@
+"""The sessions that one vector environment spans, addressed as one."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from agent_client.errors import StepwireError
+from agent_client.remote.session import Session
+from env_service.wire.v1 import environment_pb2 as pb
+
+
+class Shards:
+    def __init__(self, sessions: Sequence[Session]) -> None:
+        self.sessions = list(sessions)
+        ends = list(itertools.accumulate(session.dialer.recipe.num_envs for session in sessions))
+        self.spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def __iter__(self) -> Iterator[tuple[Session, slice]]:
+        return zip(self.sessions, self.spans, strict=True)
+
+    def exchange(self, requests: Sequence[pb.SessionRequest]) -> list[pb.SessionResponse]:
+        self.send(requests)
+        return self.receive()
+
+    def send(self, requests: Sequence[pb.SessionRequest]) -> None:
+        """All the shards then work at the same time."""
+        for sent, (session, request) in enumerate(zip(self.sessions, requests, strict=True)):
+            try:
+                session.send(request)
+            except BaseException:
+                for earlier in self.sessions[:sent]:
+                    earlier.cancel()
+                raise
+
+    def receive(self) -> list[pb.SessionResponse]:
+        """Every shard's response is taken before the first error is raised, so none is left waiting."""
+        responses, errors = [], []
+        for session in self.sessions:
+            try:
+                responses.append(session.receive())
+            except StepwireError as error:
+                errors.append(error)
+            except BaseException:
+                for other in self.sessions:
+                    other.cancel()
+                raise
+        if errors:
+            raise errors[0]
+        return responses
+
+    def join(self, space: Space[Any], batches: Sequence[Any]) -> Any:
+        """Join each shard's batch of elements of `space`."""
+        if len(batches) == 1:
+            return batches[0]
+        if isinstance(batches[0], np.ndarray):
+            return np.concatenate(batches)
+        return stack(space, [row for batch in batches for row in unstack(space, batch)])
+
+    def close(self) -> None:
+        for session in self.sessions:
+            session.close()
+
+
+def unstack(space: Space[Any], batch: Any) -> list[Any]:
+    """The elements of `space` in a batch of them."""
+    if isinstance(space, spaces.Dict):
+        return [dict(zip(space, row, strict=True)) for row in _rows(space.values(), [batch[key] for key in space])]
+    if isinstance(space, spaces.Tuple):
+        return _rows(space.spaces, batch)
+    return list(batch)
+
+
+def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
+    return concatenate(space, elements, create_empty_array(space, len(elements)))
+
+
+def _rows(parts: Iterable[Space[Any]], columns: Sequence[Any]) -> list[tuple[Any, ...]]:
+    return list(zip(*(unstack(part, column) for part, column in zip(parts, columns, strict=True)), strict=True))

@@ -1,0 +1,246 @@
+"""Many remote environments, as a `gymnasium.vector.VectorEnv`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from agent_client.errors import InputError, ProtocolError
+from agent_client.remote import requests
+from agent_client.remote.description import describe
+from agent_client.remote.dialer import Dialer
+from agent_client.remote.failures import ResetNeeded
+from agent_client.remote.session import Session
+from agent_client.remote.shards import Shards, stack, unstack
+from agent_client.remote.snapshot import Snapshot, reopen, take
+from agent_client.remote.stats import RemoteStats
+from env_service.wire.actions import ARRAY_SPACES, check_actions
+from env_service.wire.autoreset import AUTORESET_MODES
+from env_service.wire.tensors import Budget
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import decode_dict, decode_value, encode_value
+
+Step = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
+
+
+class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
+    """Made by `agent_client.make_vec`. It equals `SyncVectorEnv`, however it is split over servers.
+
+    A slot whose episode is lost reports a truncation, reward 0, its last true observation and `info["episode_lost"]`.
+    That step did not happen in any game, so a learner must not store it.
+    """
+
+    def __init__(self, dialers: Sequence[Dialer], remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
+        self.stats = RemoteStats()
+        self._shards = Shards([Session(dialer, self.stats) for dialer in dialers])
+        opened = self._shards.sessions[0].opened
+        if opened.autoreset not in AUTORESET_MODES:
+            raise ProtocolError("The server did not say which autoreset mode is in force.")
+        for session in self._shards.sessions[1:]:
+            theirs = session.opened
+            if (theirs.observation_space, theirs.action_space) != (opened.observation_space, opened.action_space):
+                raise InputError(f"The servers at {session.dialer.replicas} disagree on the spaces of {opened.env_id}.")
+        described = describe(opened, remake)
+        self.num_envs = self._shards.spans[-1].stop
+        self.autoreset_mode = AUTORESET_MODES[opened.autoreset]
+        self.single_observation_space, self.single_action_space = described.observation_space, described.action_space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.metadata = described.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode, self.spec = described.render_mode, described.spec
+        self._ended = np.zeros(self.num_envs, bool)
+        self._seen: list[Value] = []  # each shard's last observations, encoded, which the caller cannot change
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        mask = np.ones(self.num_envs, bool)
+        if options is not None and "reset_mask" in options:
+            mask = self._checked_mask(options["reset_mask"])
+        responses = self._shards.exchange(self._reset_requests(seed, options, mask))
+        self._ended &= ~mask
+        return self._read([response.reset for response in responses], self._lost(lambda session: session.lost) & ~mask)
+
+    def step(self, actions: Any) -> Step:
+        self.step_async(actions)
+        return self.step_wait()
+
+    def step_async(self, actions: Any) -> None:
+        """Start a step, so that the caller can learn while the servers work."""
+        self._shards.send(self._step_requests(actions))
+
+    def step_wait(self) -> Step:
+        results = [response.step for response in self._shards.receive()]
+        rewards, terminated, truncated = (
+            self._shards.join(self.action_space, [decode_value(getattr(result, name)) for result in results])
+            for name in ("reward", "terminated", "truncated")
+        )
+        if any(session.abandoned for session in self._shards.sessions):
+            observations, infos = self._read_with_losses(results, truncated)
+        else:
+            observations, infos = self._read(results, None)
+        if self.autoreset_mode != AutoresetMode.SAME_STEP:
+            self._ended = np.logical_or(terminated, truncated)
+        return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> tuple[Any, ...]:
+        responses = self._shards.exchange([requests.render() for _ in self._shards])
+        return _gather([response.render.frames for response in responses])
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each environment, or read an attribute that is not one. The operator must allow the name."""
+        if name == "render":
+            return self.render()
+        responses = self._shards.exchange([requests.call(name, args, kwargs) for _ in self._shards])
+        return _gather([response.call.results for response in responses])
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set one value in every environment or, given a list or a tuple, one in each."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(each) != self.num_envs:
+            raise InputError(f"Expected {self.num_envs} values, one for each environment, but got {len(each)}.")
+        self._shards.exchange([requests.set_attr(name, each[span]) for span in self._shards.spans])
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    def snapshot(self) -> Snapshot:
+        """Capture this moment. It costs no round trip."""
+        return take(self._shards.sessions, self._ended)
+
+    def restore(self, snapshot: Snapshot) -> Any:
+        """Go to a snapshot's moment and return its observations, or raise SnapshotError and stay as before."""
+        sessions, self._ended = reopen(snapshot, self._shards.sessions, self.stats)
+        self._shards = Shards(sessions)
+        self._seen = [session.observation for session in sessions]
+        return self._last_observations() if self._seen[0].WhichOneof("kind") else None
+
+    def close_extras(self, **_: Any) -> None:
+        self._shards.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _checked_mask(self, mask: Any) -> NDArray[np.bool_]:
+        if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == (self.num_envs,) and mask.any()):
+            raise InputError(f"reset_mask must be a bool array of shape ({self.num_envs},) with a True, not {mask!r}.")
+        if not self._seen and not mask.all():
+            raise ResetNeeded("The first reset must cover every environment, so it cannot have a reset_mask.")
+        return mask
+
+    def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
+        seeds = [seed + i for i in range(self.num_envs)] if isinstance(seed, int) else seed
+        if seeds is not None and (not hasattr(seeds, "__len__") or len(seeds) != self.num_envs):
+            raise InputError(f"seed must be an int, None or a list of {self.num_envs} of those, not {seed!r}.")
+        options = options and {key: value for key, value in options.items() if key != "reset_mask"}
+        return [
+            requests.reset(() if seeds is None else seeds[span], options, mask[span].tolist())
+            for span in self._shards.spans
+        ]
+
+    def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
+        space = self.single_action_space
+        if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
+            try:
+                actions = unstack(space, actions)
+            except (TypeError, ValueError, KeyError, IndexError):
+                raise InputError(f"The actions, {actions!r:.200}, are not a batch of {space}.") from None
+        if len(self._shards.sessions) == 1:
+            return [requests.step(actions)]
+        # Each server checks only its own part, and by then the others would have stepped.
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+            raise ResetNeeded('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
+        check_actions(space, actions, self.num_envs, ignored=np.flatnonzero(self._ended))
+        return [requests.step(actions[span]) for span in self._shards.spans]
+
+    def _read(self, results: Sequence[Any], keep: NDArray[np.bool_] | None) -> tuple[Any, dict[str, Any]]:
+        """Return the observations and infos. The slots in `keep` go on showing their last observation."""
+        batches, infos = [], {}
+        for result, span in zip(results, self._shards.spans, strict=True):
+            budget = Budget()
+            batches.append(decode_value(result.observation, budget))
+            infos = self._read_infos(result, span, infos, budget)
+        space = self.single_observation_space
+        observations, seen = self._shards.join(space, batches), [result.observation for result in results]
+        if keep is not None and keep.any():
+            rows = zip(keep, unstack(space, self._last_observations()), unstack(space, observations), strict=True)
+            mixed = [old if kept else new for kept, old, new in rows]
+            observations = stack(space, mixed)
+            seen = [encode_value(stack(space, mixed[span])) for span in self._shards.spans]
+        self._seen = seen
+        return observations, infos
+
+    def _read_infos(self, result: Any, span: slice, infos: dict[str, Any], budget: Budget) -> dict[str, Any]:
+        # Gymnasium gives a key the dtype of the first slot that has it, so infos are batched here and not by shard.
+        for entry in result.slot_infos:
+            slot = span.start + entry.slot
+            if entry.HasField("final_info"):
+                final_obs = decode_value(entry.final_observation, budget)
+                final_info = decode_dict(entry.final_info, budget, name="The final info")
+                infos = self._add_info(infos, {"final_obs": final_obs, "final_info": final_info}, slot)
+            infos = self._add_info(infos, decode_dict(entry.info, budget, name="The info"), slot)
+        return infos
+
+    def _read_with_losses(self, results: Sequence[Any], truncated: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
+        # A slot that was between two episodes has been reset as usual, and has lost none.
+        lost = self._lost(lambda session: session.abandoned) & truncated
+        last = unstack(self.single_observation_space, self._last_observations())
+        same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
+        observations, infos = self._read(results, None if same_step else lost)
+        for slot in np.flatnonzero(lost).tolist():
+            self._add_info(infos, {"episode_lost": True} | ({"final_obs": last[slot]} if same_step else {}), slot)
+        self.stats.lost_episodes += int(lost.sum())
+        return observations, infos
+
+    def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
+        mask = np.zeros(self.num_envs, bool)
+        for session, span in self._shards:
+            mask[span][list(slots_of(session))] = True
+        return mask
+
+    def _last_observations(self) -> Any:
+        return self._shards.join(self.single_observation_space, [decode_value(seen) for seen in self._seen])
+
+
+class RemoteBatchedEnv(RemoteVectorEnv):
+    """An environment's own batched form. It is one object on one server, so its episodes are lost together."""
+
+    def render(self) -> Any:
+        return super().render()[0]
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a method of the batched object itself, or read an attribute of it."""
+        return self.render() if name == "render" else super().call(name, *args, **kwargs)[0]
+
+    def set_attr(self, name: str, values: Any) -> None:
+        self._shards.exchange([requests.set_attr(name, [values])])
+
+    def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
+        # The mask of its one slot tells the session whether this reset ends all that it may have lost.
+        return [requests.reset([seed], options, [bool(mask.all())])]
+
+    def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
+        return [requests.step(actions)]
+
+    def _read_infos(self, result: Any, span: slice, infos: dict[str, Any], budget: Budget) -> dict[str, Any]:
+        return decode_dict(result.info, budget, name="The info")
+
+    def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
+        return np.full(self.num_envs, bool(slots_of(self._shards.sessions[0])))
+
+
+def _gather(parts: Sequence[Sequence[Value]]) -> tuple[Any, ...]:
+    budgets = [Budget() for _ in parts]
+    return tuple(decode_value(value, budget) for part, budget in zip(parts, budgets, strict=True) for value in part)

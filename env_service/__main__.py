@@ -1,0 +1,3 @@
+from env_service.cli import main
+
+main()

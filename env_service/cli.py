@@ -1,0 +1,77 @@
+"""The `env-service` command. Each subcommand imports what it needs when it runs, which keeps `--help` quick."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Annotated, NoReturn
+
+import tyro
+from tyro.conf import OmitArgPrefixes, Positional, arg
+
+from env_service.server.settings import Serve
+from env_service.wire.command import printable, run_command
+from env_service.wire.endpoints import ClientAccess, join_address, split_address
+from env_service.wire.errors import ServerUnavailable
+
+
+def _default_address() -> str:
+    return os.environ.get("STEPWIRE_SERVER", "").split(",")[0] or "localhost:50051"
+
+
+@dataclass(frozen=True, kw_only=True)
+class List:
+    """Show what a server offers."""
+
+    address: Positional[Annotated[str, arg(metavar="ADDRESS")]] = field(default_factory=_default_address)
+    """host:port of the server. Also $STEPWIRE_SERVER."""
+    json: bool = False
+    """Print JSON."""
+    access: OmitArgPrefixes[ClientAccess] = field(default_factory=ClientAccess)
+
+
+def _list(command: List) -> None:
+    from env_service.wire.stream import list_environments
+    from env_service.wire.v1.environment_pb2 import Form
+
+    try:
+        listing = list_environments(join_address(*split_address(command.address)), command.access)
+    except ServerUnavailable as error:
+        raise ServerUnavailable(f"Cannot list environments: {error}. `env-service serve` starts a server.") from None
+    names = {number: name.removeprefix("FORM_").lower() for name, number in Form.items()}
+    offers = {offer.env_id: [names.get(form, str(form)) for form in offer.forms] for offer in listing.environments}
+    if command.json:
+        print(json.dumps({"environments": offers, "wrappers": list(listing.wrappers)}, indent=2))
+        return
+    width = max(map(len, offers), default=0)
+    for env_id, forms in offers.items():
+        print(printable(f"{env_id:<{width}}  {', '.join(forms)}"))
+    print(printable(f"wrappers: {', '.join(listing.wrappers) or 'none'}"))
+
+
+def parse(arguments: list[str] | None = None) -> Serve | List:
+    command: Serve | List = tyro.extras.subcommand_cli_from_dict(
+        {"serve": Serve, "list": List},
+        prog="env-service",
+        description="Serve game environments over gRPC.",
+        args=arguments,
+        config=(tyro.conf.FlagCreatePairsOff,),
+    )
+    return command
+
+
+def _run() -> int | None:
+    command = parse()
+    if isinstance(command, List):
+        _list(command)
+        return 0
+
+    from env_service.server.serve import serve
+
+    serve(command)
+    return 0
+
+
+def main() -> NoReturn:
+    # gRPC's own log lines repeat, in another format, what the errors here say.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    run_command(_run)

@@ -1,0 +1,43 @@
+"""Exceptions as the protocol's `Error` messages."""
+
+import traceback
+
+from env_service.wire.errors import EncodeError, InputError, LimitError, ProtocolError
+from env_service.wire.v1 import environment_pb2 as pb
+
+_MAX_TEXT = 64 * 1024
+
+
+class NotOffered(InputError):
+    """The environment is unknown or not allowed."""
+
+
+class ResetFirst(InputError):
+    """A step came before a reset."""
+
+
+_CODES: list[tuple[type[Exception] | tuple[type[Exception], ...], pb.ErrorCode]] = [
+    (NotOffered, pb.ERROR_CODE_NOT_FOUND),
+    (ResetFirst, pb.ERROR_CODE_RESET_NEEDED),
+    ((InputError, ProtocolError), pb.ERROR_CODE_INVALID_ARGUMENT),
+    (EncodeError, pb.ERROR_CODE_UNSENDABLE),
+    (LimitError, pb.ERROR_CODE_LIMIT),
+]
+
+
+def to_message(error: BaseException) -> pb.Error:
+    for kind, code in _CODES:
+        if isinstance(error, kind):
+            return pb.Error(code=code, message=sendable_text(str(error)))
+    return pb.Error(
+        code=pb.ERROR_CODE_ENVIRONMENT,
+        message=sendable_text(str(error)),
+        types=[f"{kind.__module__}.{kind.__qualname__}" for kind in type(error).__mro__[:-1]],
+        traceback=sendable_text("".join(traceback.format_exception(error))),
+    )
+
+
+def sendable_text(text: str) -> str:
+    if len(text) > _MAX_TEXT:
+        text = f"{text[: _MAX_TEXT // 2]} [...] {text[-_MAX_TEXT // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,76 @@
+"""Frames between the front process and a worker, over a socket pair.
+
+A frame is a small header and a serialised message. The header holds all that the front needs for its metrics, so it
+relays the message without decoding it.
+"""
+
+import socket
+import struct
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+_HEADER = struct.Struct("<IBQII")
+
+
+class Kind(IntEnum):
+    # From the front:
+    REQUEST = 1
+    CLOSE = 2
+    LIST = 3
+    # From a worker:
+    DONE = 4
+    STEPPED = 5
+    RESET = 6
+    FAILED = 7
+    BUSY = 8  # a long request has finished one of its parts, which renews its deadline
+
+
+class Frame(NamedTuple):
+    kind: int
+    session: int = 0
+    steps: int = 0
+    episodes: int = 0
+    payload: bytes = b""
+
+
+class Link:
+    """One end of the pair. If the socket has a timeout, `on_wait` is called at each one, and may raise to give up."""
+
+    def __init__(self, connection: socket.socket, on_wait: Callable[[], None] = lambda: None) -> None:
+        self._socket = connection
+        self._on_wait = on_wait
+        self._buffer = b""
+
+    def send(self, frame: Frame) -> None:
+        unsent = memoryview(_HEADER.pack(len(frame.payload), *frame[:4]) + frame.payload)
+        while unsent:
+            try:
+                unsent = unsent[self._socket.send(unsent) :]
+            except TimeoutError:
+                self._on_wait()
+
+    def receive(self) -> Frame:
+        """Raises EOFError if the other end has gone."""
+        size, kind, session, steps, episodes = _HEADER.unpack(self._take(_HEADER.size))
+        return Frame(kind, session, steps, episodes, self._take(size))
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _take(self, size: int) -> bytes:
+        parts, have = [self._buffer], len(self._buffer)
+        while have < size:
+            try:
+                # Reading ahead gets a small frame's header and payload in one system call.
+                part = self._socket.recv(min(max(size - have, 1 << 16), 1 << 20))
+            except TimeoutError:
+                self._on_wait()
+                continue
+            if not part:
+                raise EOFError
+            parts.append(part)
+            have += len(part)
+        data = b"".join(parts)
+        self._buffer = data[size:]
+        return data[:size]

@@ -1,0 +1,149 @@
+"""What the forms of a session have in common."""
+
+import contextlib
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gymnasium import spaces
+
+from env_service.host.catalog import Catalog
+from env_service.host.description import describe
+from env_service.host.slot import Slot
+from env_service.wire.errors import EncodeError, InputError
+from env_service.wire.spaces import encode_space
+from env_service.wire.tensors import Budget
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import decode_dict, decode_value, encode_value
+
+
+class Hosted(ABC):
+    """The environments of one session.
+
+    Each operation acts on the `slots` that it is given: all of them, except in a replay. It checks its request and may
+    raise, then sets `changed`, and from there on reports through `fail`, so that every slot takes its turn.
+    """
+
+    def __init__(self, catalog: Catalog, request: pb.OpenRequest, still_busy: Callable[[], None]) -> None:
+        self.catalog = catalog
+        self.request = request
+        self.still_busy = still_busy
+        self.slots: list[Slot] = []
+        self.marks: list[tuple[int, dict[str, Any], bool]] = []
+        self.compress = request.accept_lz4
+        self.begin_request()
+
+    def begin_request(self) -> None:
+        self.marks.clear()
+        self.changed = False
+        self.failure: BaseException | None = None
+        self.steps = self.episodes = 0
+
+    def open(self, out: pb.OpenResponse) -> None:
+        for index in range(self.slot_count()):
+            self.slots.append(self.new_slot(index))
+            self.still_busy()
+        self.describe(out)
+
+    def slot_count(self) -> int:
+        return 1
+
+    def new_slot(self, index: int) -> Slot:
+        return Slot(index, self.make(), self.catalog.policy, self.marks)
+
+    def make(self) -> Any:
+        return self.catalog.make(self.request)
+
+    def spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        """One environment's observation space and action space."""
+        return self.slots[0].env.observation_space, self.slots[0].env.action_space
+
+    def describe(self, out: pb.OpenResponse) -> None:
+        observation_space, action_space = self.spaces()
+        encode_space(observation_space, out.observation_space, name="observation_space", compress=self.compress)
+        encode_space(action_space, out.action_space, name="action_space", compress=self.compress)
+        describe(self.slots[0].env, out)
+
+    def observation(self) -> Any:
+        return self.slots[0].observation
+
+    @abstractmethod
+    def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
+        """Write all but the observation."""
+
+    @abstractmethod
+    def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
+        """Write all but the observation."""
+
+    def render(self, _request: pb.RenderRequest, out: pb.RenderResponse, slots: Sequence[Slot]) -> None:
+        # These modes hand over the frames collected so far, and forget them.
+        self.changed = str(self.slots[0].env.render_mode).endswith("_list")
+        self.each(slots, lambda slot: self.put(slot.env.render(), out.frames.add(), "The frame"))
+
+    def call(self, request: pb.CallRequest, out: pb.CallResponse, slots: Sequence[Slot]) -> None:
+        self.catalog.policy.check_attribute(request.name, write=False)
+        budget = Budget()
+        arguments = [decode_value(argument, budget) for argument in request.arguments]
+        keywords = decode_dict(request.keywords, budget, name="The keywords")
+
+        def call_one(slot: Slot) -> None:
+            result = slot.get(request.name)
+            if callable(result):
+                out.is_method = True
+                self.changed = not request.peek
+                result = None if request.peek else slot.call(request.name, *copy.deepcopy((arguments, keywords)))
+            self.put(result, out.results.add(), request.name)
+
+        self.each(slots, call_one)
+
+    def set_attr(self, request: pb.SetAttrRequest, _out: pb.SetAttrResponse, slots: Sequence[Slot]) -> None:
+        self.catalog.policy.check_attribute(request.name, write=True)
+        values = self.per_slot(request.values, "values")
+        self.changed = True
+        self.each(slots, lambda slot: slot.set(request.name, values[slot.index]))
+
+    def close(self) -> None:
+        for slot in self.slots:
+            with contextlib.suppress(Exception):  # there is nobody left to tell
+                slot.env.close()
+            self.still_busy()
+
+    def each(self, slots: Sequence[Slot], act: Callable[[Slot], None]) -> None:
+        for slot in slots:
+            try:
+                act(slot)
+            except BaseException as error:
+                self.fail(error)
+            self.still_busy()
+
+    def fail(self, error: BaseException) -> None:
+        self.failure = self.failure or error
+
+    def put(self, value: Any, out: Value, name: str) -> None:
+        try:
+            encode_value(value, out, name=name, compress=self.compress)
+        except EncodeError as error:
+            self.fail(error)
+
+    def per_slot(self, values: Sequence[Value], name: str) -> list[Any]:
+        if len(values) != len(self.slots):
+            raise InputError(f"Expected {len(self.slots)} {name}, one for each slot, but got {len(values)}.")
+        budget = Budget()
+        return [decode_value(value, budget) for value in values]
+
+    def read_reset(self, request: pb.ResetRequest) -> tuple[list[Any], Any]:
+        """Return a seed for each slot, and the options."""
+        seeds = self.per_slot(request.seeds, "seeds") if request.seeds else [None] * len(self.slots)
+        options = decode_value(request.options)
+        self.catalog.policy.check_arguments(options, "option")
+        return seeds, options
+
+    def put_step(self, result: Sequence[Any], out: pb.StepResponse) -> None:
+        """Write all but the observation of a step's result, just as the environment gave it."""
+        _, reward, terminated, truncated, info = result
+        self.put(reward, out.reward, "reward")
+        self.put(terminated, out.terminated, "terminated")
+        self.put(truncated, out.truncated, "truncated")
+        self.put(info, out.info, "info")

@@ -1,0 +1,85 @@
+"""What the operator allows a client to ask for. Imports nothing heavy, because `--help` needs it."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from env_service.wire.errors import InputError
+
+WRAPPERS = ("AtariPreprocessing", "FrameStackObservation", "GrayscaleObservation", "ResizeObservation", "TimeLimit")
+
+# The largest number that each argument may hold, because a wrapper allocates by them.
+_WRAPPER_CAPS = {"stack_size": 256, "shape": 8192, "screen_size": 8192}
+_ALWAYS_READABLE = ("metadata", "np_random_seed", "render_mode")
+# These would move an environment behind the back of autoreset and recovery.
+_NEVER_REACHABLE = ("reset", "step", "close", "save_state", "load_state")
+
+_RISKY_NAME = re.compile(
+    r"(file|filename|(?<![a-z])path|filepath|(?<![a-z])dir|directory|folder|module|entry_?point|url|(?<![a-z])(xml|uri))s?$"
+)
+_RISKY_TEXT = re.compile(r"[/\\\0]|^[~.]\S*[A-Za-z]|^\S*\w[.:][A-Za-z_]\S*$")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """What clients may open, and how."""
+
+    allow: tuple[str, ...] = ("*",)
+    imports: tuple[str, ...] = ()
+    allow_attr: tuple[str, ...] = ()
+    allow_arg: tuple[str, ...] = ()
+    realtime: float | None = None
+    step_timeout: float = 30.0
+    max_message_bytes: int = 0
+
+    def offers(self, env_id: str) -> bool:
+        return _matches(env_id, self.allow)
+
+    def check_attribute(self, name: str, *, write: bool) -> None:
+        if name in _NEVER_REACHABLE or name.startswith("__") or not name.isidentifier():
+            raise InputError(f"The attribute {name!r} cannot be reached through call, get_attr or set_attr.")
+        # A glob matches a private name only if it spells out the underscore.
+        globs = tuple(glob for glob in self.allow_attr if glob.startswith("_") or not name.startswith("_"))
+        if not _matches(name, globs) and (write or name not in _ALWAYS_READABLE):
+            raise InputError(
+                f"The attribute {name!r} is not allowed. The server's operator can add --allow-attr {name}."
+            )
+
+    def check_arguments(self, arguments: Any, kind: str) -> None:
+        """Refuse what could make an environment open a file or import a module, judging by names and by text."""
+        for name, value in arguments.items() if isinstance(arguments, dict) else [(kind, arguments)]:
+            if not _matches(str(name), self.allow_arg) and _risky({name: value}):
+                raise InputError(
+                    f"The {kind} {name!r} may name a file or a module, which a client cannot choose. "
+                    f"The server's operator can register an environment that sets it, or add --allow-arg {name}."
+                )
+
+    def check_wrapper(self, name: str, arguments: dict[str, Any]) -> None:
+        if name not in WRAPPERS:
+            raise InputError(f"The wrapper {name!r} is not allowed. This server offers {', '.join(WRAPPERS)}.")
+        for key, cap in _WRAPPER_CAPS.items():
+            value = arguments.get(key, 0)
+            sizes = value if isinstance(value, list | tuple) else [value]
+            if not all(hasattr(size, "__index__") and size <= cap for size in sizes):
+                raise InputError(f"{name}'s {key} takes whole numbers up to {cap}, not {value!r}.")
+
+
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _risky(value: Any) -> bool:
+    if isinstance(value, bytes):
+        return _risky(value.decode("latin-1"))
+    if isinstance(value, str):
+        return bool(_RISKY_TEXT.search(value)) or os.path.isfile(value)  # noqa: PTH113 (never raises)
+    if isinstance(value, dict):
+        return any(
+            (item is not None and not isinstance(item, bool) and _RISKY_NAME.search(str(key).lower())) or _risky(item)
+            for key, item in value.items()
+        )
+    if getattr(getattr(value, "dtype", None), "kind", "") in ("O", "S", "U"):
+        return _risky(value.tolist())
+    return isinstance(value, list | tuple | set | frozenset) and any(_risky(item) for item in value)

@@ -1,0 +1,149 @@
+"""A session inside a worker: it decodes a request, lets the environments act, and encodes the response."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from env_service.host.batched import Batched
+from env_service.host.catalog import Catalog
+from env_service.host.failures import sendable_text, to_message
+from env_service.host.frames import Frame, Kind
+from env_service.host.hosted import Hosted
+from env_service.host.single import Single
+from env_service.host.slot import Slot, encode_mark
+from env_service.host.vector import Vector
+from env_service.wire.errors import EncodeError, InputError, LimitError, StepwireError
+from env_service.wire.limits import MIB
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.values import parse
+
+FORMS: dict[int, type[Hosted]] = {
+    pb.FORM_UNSPECIFIED: Single,
+    pb.FORM_SINGLE: Single,
+    pb.FORM_VECTOR: Vector,
+    pb.FORM_BATCHED: Batched,
+}
+_OPERATIONS = ("step", "reset", "render", "call", "set_attr")
+_KINDS = {"step": Kind.STEPPED, "reset": Kind.RESET, "error": Kind.FAILED}
+
+
+class Session:
+    def __init__(self, catalog: Catalog, still_busy: Callable[[], None]) -> None:
+        self._catalog = catalog
+        self._still_busy = still_busy
+        self._hosted: Hosted | None = None
+        self._untouched = True
+
+    @staticmethod
+    def refusal(error: BaseException) -> bytes:
+        return pb.SessionResponse(error=to_message(error)).SerializeToString()
+
+    def answer(self, payload: bytes) -> Frame:
+        out = pb.SessionResponse()
+        hosted = self._hosted
+        if hosted:
+            hosted.begin_request()
+        try:
+            request = parse(pb.SessionRequest, payload)
+            if hosted:
+                self._act(hosted, request, out)
+            else:
+                self._open(request.open, out.open)
+        except BaseException as error:  # an environment may even raise SystemExit
+            out.error.CopyFrom(to_message((hosted and hosted.failure) or error))
+        if hosted and hosted.changed:
+            self._untouched = False
+            self._write_progress(hosted, out)
+
+        response, limit = out.SerializeToString(), self._catalog.policy.max_message_bytes
+        if len(response) > limit:
+            message = (
+                f"A response of {len(response) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
+            )
+            out.error.CopyFrom(to_message(LimitError(f"{message} (--max-message-mib). Use a smaller batch.")))
+            response = out.SerializeToString()
+        kind = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE)
+        return Frame(kind, 0, hosted.steps, hosted.episodes, response) if hosted else Frame(kind, payload=response)
+
+    def close(self) -> None:
+        if self._hosted:
+            self._hosted.close()
+
+    def _open(self, request: pb.OpenRequest, out: pb.OpenResponse) -> None:
+        if request.form not in FORMS or request.autoreset not in pb.Autoreset.values():
+            raise InputError(f"This server does not know form {request.form} with autoreset {request.autoreset}.")
+        self._hosted = FORMS[request.form](self._catalog, request, self._still_busy)
+        self._hosted.open(out)
+        out.step_timeout_seconds = self._catalog.policy.step_timeout
+        out.max_message_bytes = self._catalog.policy.max_message_bytes
+
+    def _act(self, hosted: Hosted, request: pb.SessionRequest, out: pb.SessionResponse) -> None:
+        if request.HasField("restore"):
+            if not self._untouched:
+                raise InputError("`restore` is allowed only straight after `open`.")
+            self._untouched = False
+            _restore(hosted, request.restore, out.restore)
+        else:
+            _operate(hosted, request, out, hosted.slots)
+        name = out.WhichOneof("response")
+        if name in ("step", "reset", "restore") and not hosted.failure and all(s.started for s in hosted.slots):
+            hosted.put(hosted.observation(), getattr(out, name).observation, "observation")
+        if hosted.failure:
+            raise hosted.failure
+
+    @staticmethod
+    def _write_progress(hosted: Hosted, out: pb.SessionResponse) -> None:
+        out.progress.checksums.extend([slot.checksum for slot in hosted.slots])
+        for index, mark, before_request in hosted.marks:
+            try:
+                state = encode_mark(mark, hosted.compress)
+                out.progress.marks.add(slot=index, state=state, before_request=before_request)
+            except EncodeError as error:
+                if not out.HasField("error"):
+                    out.error.CopyFrom(to_message(error))
+
+
+def _operate(hosted: Hosted, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> None:
+    name = request.WhichOneof("request")
+    if name not in _OPERATIONS:
+        raise InputError("The session is already open." if name == "open" else "The request is empty or unknown.")
+    response = getattr(out, name)
+    response.SetInParent()
+    getattr(hosted, name)(getattr(request, name), response, slots)
+
+
+def _restore(hosted: Hosted, request: pb.RestoreRequest, out: pb.RestoreResponse) -> None:
+    """Bring each slot to its mark, then replay the log. A slot joins in at its own first request."""
+    if len(request.origins) != len(hosted.slots):
+        raise InputError(f"Expected {len(hosted.slots)} origins, one for each slot, but got {len(request.origins)}.")
+    starts = {}
+    for index, origin in enumerate(request.origins):
+        try:
+            if origin.state:
+                hosted.slots[index].rebuild(origin.state)
+            starts[index] = origin.first_request
+        except Exception as error:
+            cause = str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"
+            out.failures[index] = sendable_text(cause)
+            _start_afresh(hosted, index)
+        hosted.still_busy()
+
+    for position, entry in enumerate(request.log):
+        if slots := [hosted.slots[index] for index, start in starts.items() if start <= position]:
+            hosted.begin_request()
+            # A request that failed the first time fails again. If one fails only now, the checksums will differ.
+            with contextlib.suppress(Exception, SystemExit):
+                _operate(hosted, parse(pb.SessionRequest, entry), pb.SessionResponse(), slots)
+            hosted.still_busy()
+    hosted.begin_request()
+    out.checksums.extend([slot.checksum for slot in hosted.slots])
+
+
+def _start_afresh(hosted: Hosted, index: int) -> None:
+    """Keep the environment if it will reset, since it may hold the attributes that its client set."""
+    try:
+        hosted.slots[index].reset()
+    except Exception:
+        with contextlib.suppress(Exception):
+            hosted.slots[index].env.close()
+        hosted.slots[index] = hosted.new_slot(index)
+        hosted.slots[index].reset()

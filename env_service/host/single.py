@@ -1,0 +1,34 @@
+"""FORM_SINGLE: one Gymnasium environment."""
+
+from collections.abc import Sequence
+
+from env_service.host.failures import ResetFirst
+from env_service.host.hosted import Hosted
+from env_service.host.slot import Slot
+from env_service.wire.actions import check_action
+from env_service.wire.errors import InputError
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.values import decode_value
+
+
+class Single(Hosted):
+    def slot_count(self) -> int:
+        if self.request.num_envs > 1:
+            raise InputError(f"FORM_SINGLE holds one environment, not {self.request.num_envs}.")
+        return 1
+
+    def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
+        (seed,), options = self.read_reset(request)
+        self.changed = True
+        self.put(slots[0].reset(seed, options), out.info, "info")
+
+    def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
+        slot = slots[0]
+        if not slot.started:
+            raise ResetFirst("Call reset() before step().")
+        action = decode_value(request.action)
+        check_action(slot.env.action_space, action)
+        self.changed = True
+        result = slot.step(action)
+        self.steps, self.episodes = 1, int(bool(result[2] or result[3]))
+        self.put_step(result, out)

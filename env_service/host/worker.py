@@ -1,0 +1,54 @@
+"""A worker's loop: take a frame, let its session answer, send the answer."""
+
+import socket
+import time
+
+import numpy as np
+
+from env_service.host.catalog import Catalog
+from env_service.host.frames import Frame, Kind, Link
+from env_service.host.policy import Policy
+from env_service.host.session import Session
+from env_service.wire.errors import InputError
+
+
+def serve(connection: socket.socket, policy: Policy) -> None:
+    # Forks would otherwise share the state of NumPy's global generator, which some environments draw from.
+    np.random.seed()  # noqa: NPY002
+    link = Link(connection)
+    try:
+        _serve(link, policy)
+    except (EOFError, ConnectionError):
+        return
+
+
+def _serve(link: Link, policy: Policy) -> None:
+    try:
+        catalog = Catalog(policy)
+    except InputError as error:
+        link.receive()
+        link.send(Frame(Kind.FAILED, payload=Session.refusal(error)))
+        return
+
+    sessions: dict[int, Session] = {}
+    renewed = 0.0
+
+    def still_busy() -> None:
+        nonlocal renewed
+        if time.monotonic() - renewed > policy.step_timeout / 20:
+            renewed = time.monotonic()
+            link.send(Frame(Kind.BUSY))
+
+    while True:
+        frame = link.receive()
+        renewed = time.monotonic()
+        if frame.kind == Kind.REQUEST:
+            if frame.session not in sessions:
+                sessions[frame.session] = Session(catalog, still_busy)
+            link.send(sessions[frame.session].answer(frame.payload))
+        elif frame.kind == Kind.CLOSE:
+            if frame.session in sessions:
+                sessions.pop(frame.session).close()
+            link.send(Frame(Kind.DONE))
+        else:
+            link.send(Frame(Kind.DONE, payload=catalog.listing().SerializeToString()))

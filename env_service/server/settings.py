@@ -1,0 +1,74 @@
+"""The settings of `env-service serve`. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from tyro.conf import OmitArgPrefixes, UseAppendAction, arg
+
+from env_service.host.policy import Policy
+from env_service.wire.endpoints import ServerAccess
+from env_service.wire.errors import InputError
+from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB
+
+# Takes several words, and may be given several times.
+Words = UseAppendAction[tuple[tuple[str, ...], ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serve:
+    """Host environments until SIGTERM, which drains, or SIGINT, which stops at once."""
+
+    host: str = "127.0.0.1"
+    """Address to listen on. Beyond loopback, authentication or --insecure is needed."""
+    port: int = 50051
+    """gRPC port; 0 picks a free one."""
+    metrics_port: int = 9464
+    """Port of /metrics, /healthz and /readyz; 0 picks a free one."""
+    allow: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: all)")] = ()
+    """Ids that clients may open, such as 'CartPole-*' 'stepwire/*'."""
+    imports: Annotated[Words, arg(name="import", metavar="MODULE ...", help_behavior_hint="")] = ()
+    """Modules that register environments. The current folder is searched too."""
+    allow_attr: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
+    """Attributes that clients may reach through call, get_attr and set_attr."""
+    allow_arg: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
+    """Arguments and reset options that clients may set even to what looks like a file or a module."""
+    realtime: Annotated[float | None, arg(metavar="RATE")] = None
+    """Run every environment in real time, at this many frames a second."""
+    workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: 4 per CPU)")] = None
+    """Most worker processes. The default counts the CPUs that the container may use."""
+    max_sessions: int = 256
+    """Most sessions at once."""
+    max_envs_per_session: int = 16_384
+    """Most environments in one session."""
+    max_envs: int = 65_536
+    """Most environments in all."""
+    max_message_mib: float = MAX_MESSAGE_BYTES / MIB
+    """Largest request or response. It can only be lowered."""
+    step_timeout: float = 30.0
+    """Seconds that a step may take before its worker is killed."""
+    grace: float = 20.0
+    """Seconds that clients get to move away after SIGTERM."""
+    access: OmitArgPrefixes[ServerAccess] = field(default_factory=ServerAccess)
+
+    def __post_init__(self) -> None:
+        positive = ("realtime", "workers", "max_sessions", "max_envs_per_session", "max_envs", "max_message_mib")
+        for name in (*positive, "step_timeout"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        if not 0 <= self.grace < math.inf:
+            raise InputError(f"--grace must be 0 or more, not {self.grace}.")
+        if self.max_message_mib * MIB > MAX_MESSAGE_BYTES:
+            raise InputError(f"--max-message-mib can be at most {MAX_MESSAGE_BYTES // MIB}.")
+
+    def policy(self) -> Policy:
+        return Policy(
+            allow=sum(self.allow, ()) or ("*",),
+            imports=sum(self.imports, ()),
+            allow_attr=sum(self.allow_attr, ()),
+            allow_arg=sum(self.allow_arg, ()),
+            realtime=self.realtime,
+            step_timeout=self.step_timeout,
+            max_message_bytes=int(self.max_message_mib * MIB),
+        )

@@ -1,0 +1,73 @@
+"""Checks that an action lies in its space.
+
+`Space.contains` also demands the space's dtype, and so refuses the float64 actions that every environment takes. Here
+any numeric type will do if the values fit, and the environment gets the action as it was given.
+"""
+
+import reprlib
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from env_service.wire.errors import InputError
+
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def check_action(space: spaces.Space[Any], action: Any, *, name: str = "The action") -> None:
+    if not _fits(space, action, ()):
+        shown = np.array2string(action, threshold=12) if isinstance(action, np.ndarray) else reprlib.repr(action)
+        shape = f" of shape {action.shape}" if isinstance(action, np.ndarray) and action.shape != space.shape else ""
+        raise InputError(f"{name}, {shown}{shape}, is outside the action space {space}.")
+
+
+def check_actions(space: spaces.Space[Any], actions: Any, count: int, *, ignored: Container[int] = ()) -> None:
+    """Check an array or a list with an action for each of `count` slots, other than the `ignored` ones."""
+    if isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES) and _fits(space, actions, (count,)):
+        return
+    sized = isinstance(actions, list | tuple) or (isinstance(actions, np.ndarray) and actions.ndim > 0)
+    if not sized or len(actions) != count:
+        given = len(actions) if sized else reprlib.repr(actions)
+        raise InputError(f"Expected {count} actions, one for each environment, but got {given}.")
+    for slot, action in enumerate(actions):
+        if slot not in ignored:
+            check_action(space, action, name=f"The action for environment {slot}")
+
+
+def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...]) -> bool:
+    try:
+        if isinstance(space, spaces.Discrete) and not batch and isinstance(action, int | np.integer):
+            return 0 <= int(action) - int(space.start) < int(space.n)
+        if isinstance(space, ARRAY_SPACES):
+            array = np.asarray(action)
+            return array.shape == (*batch, *(space.shape or ())) and _in_bounds(space, array)
+        if isinstance(space, spaces.Dict):
+            return set(action) == set(space) and all(_fits(part, action[key], ()) for key, part in space.items())
+        if isinstance(space, spaces.Tuple):
+            return isinstance(action, Sequence | np.ndarray) and all(
+                _fits(part, item, ()) for part, item in zip(space.spaces, action, strict=True)
+            )
+        return space.contains(action)
+    except (TypeError, ValueError, KeyError, IndexError, OverflowError, AttributeError):
+        return False
+
+
+def _in_bounds(space: spaces.Space[Any], array: np.ndarray[Any, Any]) -> bool:
+    kind = array.dtype.kind
+    if kind not in "biuf":
+        return False
+    if isinstance(space, spaces.Box):
+        if space.low.dtype.kind == "f" and array.dtype != space.dtype:
+            # A float64 0.7 is above the float32 bound that was written as 0.7.
+            with np.errstate(over="ignore"):
+                array = array.astype(space.dtype)
+        elif kind == "f" and space.low.dtype.kind != "f" and not (array == np.rint(array)).all():
+            return False
+        return bool(((space.low <= array) & (array <= space.high)).all())
+    if isinstance(space, spaces.Discrete):
+        return kind != "f" and 0 <= int(array.min()) - int(space.start) <= int(array.max()) - int(space.start) < space.n
+    if isinstance(space, spaces.MultiDiscrete):
+        return kind != "f" and bool(((space.start <= array) & (array <= space.start + (space.nvec - 1))).all())
+    return bool(((array == 0) | (array == 1)).all())

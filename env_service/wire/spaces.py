@@ -1,0 +1,129 @@
+"""Gymnasium's ten spaces to and from `Space` messages."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from env_service.wire.errors import EncodeError, LimitError, ProtocolError, StepwireError
+from env_service.wire.limits import MAX_DEPTH
+from env_service.wire.tensors import CODES, DTYPES, Budget, Unsendable, read_shape, read_tensor, write_tensor
+from env_service.wire.v1 import value_pb2 as pb
+from env_service.wire.values import TOO_DEEP, decode_value, encode_value
+
+
+def encode_space(
+    space: spaces.Space[Any], out: pb.Space | None = None, *, name: str = "space", compress: bool = False
+) -> pb.Space:
+    """Write `space` into `out`, or into a new message. `name` starts the path that an EncodeError gives."""
+    if out is None:
+        out = pb.Space()
+    try:
+        _write(space, out, name, compress, 0)
+    except Unsendable as error:
+        raise EncodeError(f"{name} cannot be sent: it holds {error}.") from None
+    return out
+
+
+def decode_space(message: pb.Space, budget: Budget | None = None) -> spaces.Space[Any]:
+    try:
+        return _read(message, budget or Budget(), 0)
+    except StepwireError:
+        raise
+    except Exception as error:  # Gymnasium's constructors refuse bad arguments with many types
+        raise ProtocolError(f"A space is malformed: {error}") from error
+
+
+def _write(space: Any, out: pb.Space, path: str, compress: bool, depth: int) -> None:
+    def inner(part: spaces.Space[Any], target: pb.Space, key: str) -> None:
+        if depth >= MAX_DEPTH:
+            raise EncodeError(f"{path} cannot be sent: it is {TOO_DEEP}.")
+        _write(part, target, path + key, compress, depth + 1)
+
+    kind = type(space)
+    if kind is spaces.Box:
+        write_tensor(space.low, out.box.low, compress)
+        write_tensor(space.high, out.box.high, compress)
+        if space.dtype.kind != "f" and not space.is_bounded():
+            write_tensor(np.asarray(~space.bounded_below), out.box.unbounded_below, compress)
+            write_tensor(np.asarray(~space.bounded_above), out.box.unbounded_above, compress)
+    elif kind is spaces.Discrete:
+        out.discrete.n, out.discrete.start, out.discrete.dtype = int(space.n), int(space.start), CODES[space.dtype]
+    elif kind is spaces.MultiBinary:
+        out.multi_binary.shape.extend(space.shape)
+        out.multi_binary.by_length = isinstance(space.n, int)
+    elif kind is spaces.MultiDiscrete:
+        write_tensor(space.nvec, out.multi_discrete.counts, compress)
+        write_tensor(space.start, out.multi_discrete.start, compress)
+    elif kind is spaces.Text:
+        out.text.min_length, out.text.max_length = space.min_length, space.max_length
+        out.text.characters = "".join(space.character_list)
+    elif kind is spaces.Tuple or kind is spaces.OneOf:
+        parts = out.tuple if kind is spaces.Tuple else out.one_of
+        parts.SetInParent()
+        for index, part in enumerate(space.spaces):
+            inner(part, parts.spaces.add(), f"[{index}]")
+    elif kind is spaces.Dict:
+        out.dict.SetInParent()
+        for key, part in space.spaces.items():
+            entry = out.dict.entries.add()
+            encode_value(key, entry.key, name=f"A key of {path}")
+            inner(part, entry.space, f"[{key!r}]")
+    elif kind is spaces.Sequence:
+        out.sequence.stack = space.stack
+        inner(space.feature_space, out.sequence.item, ".feature_space")
+    elif kind is spaces.Graph:
+        inner(space.node_space, out.graph.node, ".node_space")
+        if space.edge_space is not None:
+            inner(space.edge_space, out.graph.edge, ".edge_space")
+    else:
+        raise EncodeError(f"{path} cannot be sent: {kind.__qualname__} is not one of Gymnasium's ten spaces.")
+
+
+def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
+    def inner(part: pb.Space) -> spaces.Space[Any]:
+        if depth >= MAX_DEPTH:
+            raise LimitError(f"A space is {TOO_DEEP}.")
+        return _read(part, budget, depth + 1)
+
+    match message.WhichOneof("kind"):
+        case "box":
+            return _read_box(message.box, budget)
+        case "discrete":
+            discrete = message.discrete
+            return spaces.Discrete(discrete.n, start=discrete.start, dtype=DTYPES[discrete.dtype or pb.D_TYPE_INT64])
+        case "multi_binary":
+            shape = read_shape(message.multi_binary.shape)
+            budget.spend(math.prod(shape))  # batching this space allocates its bounds
+            return spaces.MultiBinary(shape[0] if message.multi_binary.by_length else shape)
+        case "multi_discrete":
+            counts = read_tensor(message.multi_discrete.counts, budget)
+            start = read_tensor(message.multi_discrete.start, budget)
+            return spaces.MultiDiscrete(counts, dtype=counts.dtype, start=start)
+        case "text":
+            text = message.text
+            return spaces.Text(text.max_length, min_length=text.min_length, charset=text.characters)
+        case "tuple":
+            return spaces.Tuple([inner(part) for part in message.tuple.spaces])
+        case "one_of":
+            return spaces.OneOf([inner(part) for part in message.one_of.spaces])
+        case "dict":
+            # A list of pairs keeps its order, where a dict would be sorted.
+            return spaces.Dict([(decode_value(e.key, budget), inner(e.space)) for e in message.dict.entries])
+        case "sequence":
+            return spaces.Sequence(inner(message.sequence.item), stack=message.sequence.stack)
+        case "graph":
+            graph = message.graph
+            return spaces.Graph(inner(graph.node), inner(graph.edge) if graph.HasField("edge") else None)
+    raise ProtocolError("A space is missing, or of an unknown kind.")
+
+
+def _read_box(message: pb.BoxSpace, budget: Budget) -> spaces.Box:
+    low, high = read_tensor(message.low, budget), read_tensor(message.high, budget)
+    box = spaces.Box(low, high, shape=low.shape, dtype=low.dtype.type)
+    if message.HasField("unbounded_below"):
+        box.bounded_below = ~read_tensor(message.unbounded_below, budget).astype(bool).reshape(low.shape)
+    if message.HasField("unbounded_above"):
+        box.bounded_above = ~read_tensor(message.unbounded_above, budget).astype(bool).reshape(low.shape)
+    return box

@@ -1,0 +1,126 @@
+"""Arrays to and from `Tensor` messages."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import lz4.block
+import numpy as np
+from numpy.typing import NDArray
+
+from env_service.wire.errors import LimitError, ProtocolError
+from env_service.wire.limits import MAX_DECOMPRESSED_BYTES, MIB
+from env_service.wire.v1 import value_pb2 as pb
+
+# Where long double is just double, the later entry gives that dtype its code.
+DTYPES: dict[int, np.dtype[Any]] = {
+    pb.D_TYPE_LONG_DOUBLE: np.dtype(np.longdouble),
+    pb.D_TYPE_COMPLEX_LONG_DOUBLE: np.dtype(np.clongdouble),
+    pb.D_TYPE_BOOL: np.dtype("?"),
+    pb.D_TYPE_INT8: np.dtype("i1"),
+    pb.D_TYPE_INT16: np.dtype("<i2"),
+    pb.D_TYPE_INT32: np.dtype("<i4"),
+    pb.D_TYPE_INT64: np.dtype("<i8"),
+    pb.D_TYPE_UINT8: np.dtype("u1"),
+    pb.D_TYPE_UINT16: np.dtype("<u2"),
+    pb.D_TYPE_UINT32: np.dtype("<u4"),
+    pb.D_TYPE_UINT64: np.dtype("<u8"),
+    pb.D_TYPE_FLOAT16: np.dtype("<f2"),
+    pb.D_TYPE_FLOAT32: np.dtype("<f4"),
+    pb.D_TYPE_FLOAT64: np.dtype("<f8"),
+    pb.D_TYPE_COMPLEX64: np.dtype("<c8"),
+    pb.D_TYPE_COMPLEX128: np.dtype("<c16"),
+}
+CODES: dict[np.dtype[Any], Any] = {dtype: code for code, dtype in DTYPES.items()}
+
+_MAX_AXES = 32
+_LZ4_FROM_BYTES = 4096  # below this a message costs the same whatever it holds
+_LZ4_MUST_SHRINK_TO = 0.75
+
+
+class Unsendable(Exception):
+    """Raised inside an encoder. Each container adds its key to `path` on the way out."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(what)
+        self.path = ""
+
+
+class Budget:
+    """What is left of the memory that decoding one message may take."""
+
+    __slots__ = ("_left",)
+
+    def __init__(self) -> None:
+        self._left = MAX_DECOMPRESSED_BYTES
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise LimitError(
+                f"A message expands past the decompressed size limit of {MAX_DECOMPRESSED_BYTES // MIB} MiB."
+            )
+
+
+def write_tensor(array: NDArray[Any], out: pb.Tensor, compress: bool) -> None:
+    dtype = array.dtype
+    code = CODES.get(dtype)
+    if code is None:
+        if dtype.byteorder == ">":
+            out.held_big_endian = True
+            return write_tensor(array.astype(dtype.newbyteorder("<")), out, compress)
+        if dtype.kind not in "US":
+            raise Unsendable(f"an array of dtype {dtype}")
+        code = pb.D_TYPE_UNICODE if dtype.kind == "U" else pb.D_TYPE_BYTES
+        out.width = dtype.itemsize // (4 if dtype.kind == "U" else 1)
+    if array.ndim > _MAX_AXES:
+        raise Unsendable(f"an array of more than {_MAX_AXES} axes")
+    out.dtype = code
+    out.shape.extend(array.shape)
+    if compress and _LZ4_FROM_BYTES <= array.nbytes <= MAX_DECOMPRESSED_BYTES:
+        packed = lz4.block.compress(np.ascontiguousarray(array).data, store_size=False)
+        if len(packed) <= _LZ4_MUST_SHRINK_TO * array.nbytes:
+            out.lz4, out.data = True, packed
+            return None
+    out.data = array.tobytes()
+    return None
+
+
+def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
+    """Return a writable array that shares nothing with the message."""
+    dtype = DTYPES.get(tensor.dtype)
+    if dtype is None:
+        dtype = _text_dtype(tensor)
+    shape = read_shape(tensor.shape)
+    size = math.prod(shape) * dtype.itemsize
+    if tensor.lz4:
+        budget.spend(size)
+        try:
+            data = lz4.block.decompress(tensor.data, uncompressed_size=size, return_bytearray=True)
+        except (lz4.block.LZ4BlockError, ValueError) as error:
+            raise ProtocolError("A tensor's LZ4 block is damaged, or does not fit its shape.") from error
+    else:
+        data = bytearray(tensor.data)
+    if len(data) != size:
+        raise ProtocolError(f"A {dtype} tensor of shape {shape} needs {size} bytes, but has {len(data)}.")
+    if dtype.kind == "U" and np.frombuffer(data, "<u4").max(initial=0) > 0x10FFFF:
+        raise ProtocolError("A tensor of text holds an invalid code point.")
+    try:
+        array: NDArray[Any] = np.ndarray(shape, dtype, data)
+    except ValueError as error:
+        raise ProtocolError(f"No array can have the shape {shape}.") from error
+    return array.astype(dtype.newbyteorder(">")) if tensor.held_big_endian else array
+
+
+def read_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    if len(shape) > _MAX_AXES:
+        raise ProtocolError(f"A shape has {len(shape)} axes, and the limit is {_MAX_AXES}.")
+    return tuple(shape[:])  # slicing a repeated field is much quicker than iterating over it
+
+
+def _text_dtype(tensor: pb.Tensor) -> np.dtype[Any]:
+    if tensor.dtype not in (pb.D_TYPE_UNICODE, pb.D_TYPE_BYTES):
+        raise ProtocolError(f"A tensor has the unknown dtype {tensor.dtype}.")
+    if not 0 < tensor.width <= 64 * MIB:
+        raise ProtocolError(f"A tensor of text has the width {tensor.width}.")
+    return np.dtype(f"{'<U' if tensor.dtype == pb.D_TYPE_UNICODE else 'S'}{tensor.width}")

@@ -1,0 +1,1 @@
+"""Stubs generated from protos/stepwire/v1 by `make stubs`."""

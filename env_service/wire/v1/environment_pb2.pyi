@@ -1,0 +1,329 @@
+from env_service.wire.v1 import value_pb2 as _value_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Form(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    FORM_UNSPECIFIED: _ClassVar[Form]
+    FORM_SINGLE: _ClassVar[Form]
+    FORM_VECTOR: _ClassVar[Form]
+    FORM_BATCHED: _ClassVar[Form]
+
+class Autoreset(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    AUTORESET_UNSPECIFIED: _ClassVar[Autoreset]
+    AUTORESET_NEXT_STEP: _ClassVar[Autoreset]
+    AUTORESET_SAME_STEP: _ClassVar[Autoreset]
+    AUTORESET_DISABLED: _ClassVar[Autoreset]
+
+class ErrorCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ERROR_CODE_UNSPECIFIED: _ClassVar[ErrorCode]
+    ERROR_CODE_ENVIRONMENT: _ClassVar[ErrorCode]
+    ERROR_CODE_INVALID_ARGUMENT: _ClassVar[ErrorCode]
+    ERROR_CODE_NOT_FOUND: _ClassVar[ErrorCode]
+    ERROR_CODE_RESET_NEEDED: _ClassVar[ErrorCode]
+    ERROR_CODE_UNSENDABLE: _ClassVar[ErrorCode]
+    ERROR_CODE_LIMIT: _ClassVar[ErrorCode]
+    ERROR_CODE_UNSUPPORTED: _ClassVar[ErrorCode]
+    ERROR_CODE_UNAVAILABLE: _ClassVar[ErrorCode]
+    ERROR_CODE_CRASHED: _ClassVar[ErrorCode]
+    ERROR_CODE_TIMED_OUT: _ClassVar[ErrorCode]
+FORM_UNSPECIFIED: Form
+FORM_SINGLE: Form
+FORM_VECTOR: Form
+FORM_BATCHED: Form
+AUTORESET_UNSPECIFIED: Autoreset
+AUTORESET_NEXT_STEP: Autoreset
+AUTORESET_SAME_STEP: Autoreset
+AUTORESET_DISABLED: Autoreset
+ERROR_CODE_UNSPECIFIED: ErrorCode
+ERROR_CODE_ENVIRONMENT: ErrorCode
+ERROR_CODE_INVALID_ARGUMENT: ErrorCode
+ERROR_CODE_NOT_FOUND: ErrorCode
+ERROR_CODE_RESET_NEEDED: ErrorCode
+ERROR_CODE_UNSENDABLE: ErrorCode
+ERROR_CODE_LIMIT: ErrorCode
+ERROR_CODE_UNSUPPORTED: ErrorCode
+ERROR_CODE_UNAVAILABLE: ErrorCode
+ERROR_CODE_CRASHED: ErrorCode
+ERROR_CODE_TIMED_OUT: ErrorCode
+
+class ListEnvironmentsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListEnvironmentsResponse(_message.Message):
+    __slots__ = ("environments", "wrappers")
+    ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
+    WRAPPERS_FIELD_NUMBER: _ClassVar[int]
+    environments: _containers.RepeatedCompositeFieldContainer[Offer]
+    wrappers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Offer(_message.Message):
+    __slots__ = ("env_id", "forms")
+    ENV_ID_FIELD_NUMBER: _ClassVar[int]
+    FORMS_FIELD_NUMBER: _ClassVar[int]
+    env_id: str
+    forms: _containers.RepeatedScalarFieldContainer[Form]
+    def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ...) -> None: ...
+
+class SessionRequest(_message.Message):
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore")
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    RENDER_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    SET_ATTR_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_FIELD_NUMBER: _ClassVar[int]
+    open: OpenRequest
+    reset: ResetRequest
+    step: StepRequest
+    render: RenderRequest
+    call: CallRequest
+    set_attr: SetAttrRequest
+    restore: RestoreRequest
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ...) -> None: ...
+
+class SessionResponse(_message.Message):
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "error", "progress", "draining")
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    RENDER_FIELD_NUMBER: _ClassVar[int]
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    SET_ATTR_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    DRAINING_FIELD_NUMBER: _ClassVar[int]
+    open: OpenResponse
+    reset: ResetResponse
+    step: StepResponse
+    render: RenderResponse
+    call: CallResponse
+    set_attr: SetAttrResponse
+    restore: RestoreResponse
+    error: Error
+    progress: Progress
+    draining: bool
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
+
+class OpenRequest(_message.Message):
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4")
+    ENV_ID_FIELD_NUMBER: _ClassVar[int]
+    FORM_FIELD_NUMBER: _ClassVar[int]
+    NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
+    AUTORESET_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    WRAPPERS_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_LZ4_FIELD_NUMBER: _ClassVar[int]
+    env_id: str
+    form: Form
+    num_envs: int
+    autoreset: Autoreset
+    arguments: _value_pb2.Value
+    wrappers: _containers.RepeatedCompositeFieldContainer[Wrapper]
+    accept_lz4: bool
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ...) -> None: ...
+
+class Wrapper(_message.Message):
+    __slots__ = ("name", "arguments")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    arguments: _value_pb2.Value
+    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
+
+class OpenResponse(_message.Message):
+    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes")
+    ENV_ID_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    AUTORESET_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    STEP_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    env_id: str
+    observation_space: _value_pb2.Space
+    action_space: _value_pb2.Space
+    metadata: _value_pb2.Value
+    render_mode: str
+    spec: _value_pb2.Value
+    autoreset: Autoreset
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    step_timeout_seconds: float
+    max_message_bytes: int
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ...) -> None: ...
+
+class ResetRequest(_message.Message):
+    __slots__ = ("seeds", "options", "mask")
+    SEEDS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    seeds: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    options: _value_pb2.Value
+    mask: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, seeds: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ...) -> None: ...
+
+class ResetResponse(_message.Message):
+    __slots__ = ("observation", "info", "slot_infos")
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    SLOT_INFOS_FIELD_NUMBER: _ClassVar[int]
+    observation: _value_pb2.Value
+    info: _value_pb2.Value
+    slot_infos: _containers.RepeatedCompositeFieldContainer[SlotInfo]
+    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
+
+class StepRequest(_message.Message):
+    __slots__ = ("action", "abandon")
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    ABANDON_FIELD_NUMBER: _ClassVar[int]
+    action: _value_pb2.Value
+    abandon: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class StepResponse(_message.Message):
+    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "slot_infos")
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    TERMINATED_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    SLOT_INFOS_FIELD_NUMBER: _ClassVar[int]
+    observation: _value_pb2.Value
+    reward: _value_pb2.Value
+    terminated: _value_pb2.Value
+    truncated: _value_pb2.Value
+    info: _value_pb2.Value
+    slot_infos: _containers.RepeatedCompositeFieldContainer[SlotInfo]
+    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., reward: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., terminated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., truncated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
+
+class SlotInfo(_message.Message):
+    __slots__ = ("slot", "info", "final_observation", "final_info")
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    FINAL_OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    FINAL_INFO_FIELD_NUMBER: _ClassVar[int]
+    slot: int
+    info: _value_pb2.Value
+    final_observation: _value_pb2.Value
+    final_info: _value_pb2.Value
+    def __init__(self, slot: _Optional[int] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
+
+class RenderRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RenderResponse(_message.Message):
+    __slots__ = ("frames",)
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    frames: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    def __init__(self, frames: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
+
+class CallRequest(_message.Message):
+    __slots__ = ("name", "arguments", "keywords", "peek")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    KEYWORDS_FIELD_NUMBER: _ClassVar[int]
+    PEEK_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    arguments: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    keywords: _value_pb2.Value
+    peek: bool
+    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., keywords: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., peek: _Optional[bool] = ...) -> None: ...
+
+class CallResponse(_message.Message):
+    __slots__ = ("results", "is_method")
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    IS_METHOD_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    is_method: bool
+    def __init__(self, results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., is_method: _Optional[bool] = ...) -> None: ...
+
+class SetAttrRequest(_message.Message):
+    __slots__ = ("name", "values")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    values: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
+
+class SetAttrResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Progress(_message.Message):
+    __slots__ = ("checksums", "marks")
+    CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
+    checksums: _containers.RepeatedScalarFieldContainer[int]
+    marks: _containers.RepeatedCompositeFieldContainer[Mark]
+    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., marks: _Optional[_Iterable[_Union[Mark, _Mapping]]] = ...) -> None: ...
+
+class Mark(_message.Message):
+    __slots__ = ("slot", "state", "before_request")
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    slot: int
+    state: bytes
+    before_request: bool
+    def __init__(self, slot: _Optional[int] = ..., state: _Optional[bytes] = ..., before_request: _Optional[bool] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("origins", "log")
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    origins: _containers.RepeatedCompositeFieldContainer[Origin]
+    log: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., log: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Origin(_message.Message):
+    __slots__ = ("state", "first_request")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    state: bytes
+    first_request: int
+    def __init__(self, state: _Optional[bytes] = ..., first_request: _Optional[int] = ...) -> None: ...
+
+class RestoreResponse(_message.Message):
+    __slots__ = ("checksums", "observation", "failures")
+    class FailuresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+    CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    checksums: _containers.RepeatedScalarFieldContainer[int]
+    observation: _value_pb2.Value
+    failures: _containers.ScalarMap[int, str]
+    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ("code", "message", "types", "traceback")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    TRACEBACK_FIELD_NUMBER: _ClassVar[int]
+    code: ErrorCode
+    message: str
+    types: _containers.RepeatedScalarFieldContainer[str]
+    traceback: str
+    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ...) -> None: ...

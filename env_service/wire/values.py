@@ -1,0 +1,162 @@
+"""Python values to and from `Value` messages, type for type.
+
+Types are matched exactly. A subclass (a named tuple, an enum, a masked array) would come back as something else, so it
+is refused.
+"""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+from gymnasium.spaces import GraphInstance
+
+from env_service.wire.errors import EncodeError, LimitError, ProtocolError
+from env_service.wire.limits import MAX_DEPTH
+from env_service.wire.tensors import Budget, Unsendable, read_shape, read_tensor, write_tensor
+from env_service.wire.v1.value_pb2 import Value
+
+M = TypeVar("M", bound=Message)
+
+_SEQUENCE_FIELDS: dict[type, str] = {
+    list: "list",
+    tuple: "tuple",
+    set: "set",
+    frozenset: "frozen_set",
+    GraphInstance: "graph",
+}
+_SEQUENCE_TYPES = {field: kind for kind, field in _SEQUENCE_FIELDS.items()}
+_PLAIN_FIELDS = frozenset(("boolean", "integer", "real", "text", "binary"))
+TOO_DEEP = f"nested past the depth limit of {MAX_DEPTH}"
+
+
+def encode_value(value: Any, out: Value | None = None, *, name: str = "value", compress: bool = False) -> Value:
+    """Write `value` into `out`, or into a new message. `name` starts the path that an EncodeError gives."""
+    if out is None:
+        out = Value()
+    try:
+        _write(value, out, compress, 0)
+    except Unsendable as error:
+        raise EncodeError(f"{name}{error.path} cannot be sent: it is {error}.") from None
+    return out
+
+
+def decode_value(message: Value, budget: Budget | None = None) -> Any:
+    """Pass one `budget` for all the values of a message."""
+    return _read(message, budget or Budget(), 0)
+
+
+def decode_dict(message: Value, budget: Budget | None = None, *, name: str) -> dict[Any, Any]:
+    """Decode a field that holds a dict, or null for an empty one."""
+    value = decode_value(message, budget)
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ProtocolError(f"{name} must be a dict, not {type(value).__name__}.")
+    return value
+
+
+def parse(kind: type[M], data: bytes | bytearray) -> M:
+    try:
+        return kind.FromString(data)  # type: ignore[arg-type]
+    except DecodeError as error:
+        raise ProtocolError(f"The bytes are not a {kind.__name__}, or are {TOO_DEEP}.") from error
+
+
+def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
+    kind = type(value)
+    if kind is np.ndarray and value.dtype != object:
+        write_tensor(value, out.tensor, compress)
+    elif kind is float:
+        out.real = value
+    elif kind is bool:
+        out.boolean = value
+    elif kind is int:
+        if -(1 << 63) <= value < 1 << 63:
+            out.integer = value
+        else:
+            out.big_integer = value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
+    elif kind is str:
+        try:
+            out.text = value
+        except ValueError:
+            raise Unsendable("text that is not valid Unicode") from None
+    elif isinstance(value, np.generic):
+        write_tensor(np.asarray(value), out.scalar, False)
+    elif value is None:
+        out.SetInParent()
+    elif kind is bytes:
+        out.binary = value
+    elif kind is complex:
+        write_tensor(np.asarray(value), out.complex, False)
+    elif depth >= MAX_DEPTH:
+        raise Unsendable(TOO_DEEP)
+    elif kind is dict or kind is OrderedDict:
+        mapping = out.dict if kind is dict else out.ordered_dict
+        mapping.SetInParent()
+        for key, item in value.items():
+            entry = mapping.entries.add()
+            try:
+                _write(key, entry.key, False, depth + 1)
+                _write(item, entry.value, compress, depth + 1)
+            except Unsendable as error:
+                error.path = f"[{key!r}]{error.path}"
+                raise
+    elif kind in _SEQUENCE_FIELDS:
+        _write_items(value, getattr(out, _SEQUENCE_FIELDS[kind]), compress, depth)
+    elif kind is np.ndarray:
+        out.object_array.shape.extend(value.shape)
+        _write_items(value.ravel(), out.object_array, compress, depth)
+    else:
+        raise Unsendable(f"of type {kind.__module__}.{kind.__qualname__}")
+
+
+def _write_items(items: Iterable[Any], out: Any, compress: bool, depth: int) -> None:
+    out.SetInParent()
+    for index, item in enumerate(items):
+        try:
+            _write(item, out.items.add(), compress, depth + 1)
+        except Unsendable as error:
+            error.path = f"[{index}]{error.path}"
+            raise
+
+
+def _read(message: Value, budget: Budget, depth: int) -> Any:
+    field = message.WhichOneof("kind")
+    if field is None:
+        return None
+    content = getattr(message, field)
+    if field in _PLAIN_FIELDS:
+        return content
+    if field == "tensor":
+        return read_tensor(content, budget)
+    if field in ("scalar", "complex"):
+        array = read_tensor(content, budget)
+        if array.ndim or (field == "complex" and array.dtype != np.complex128):
+            raise ProtocolError(f"A {field} cannot be a {array.dtype} tensor of shape {array.shape}.")
+        return array[()] if field == "scalar" else complex(array)
+    if field == "big_integer":
+        return int.from_bytes(content, "little", signed=True)
+    if depth >= MAX_DEPTH:
+        raise LimitError(f"A value is {TOO_DEEP}.")
+    try:
+        return _read_container(field, content, budget, depth + 1)
+    except (TypeError, ValueError) as error:
+        raise ProtocolError(f"A {field} is malformed: {error}.") from error
+
+
+def _read_container(field: str, content: Any, budget: Budget, depth: int) -> Any:
+    if field in ("dict", "ordered_dict"):
+        mapping = {_read(e.key, budget, depth): _read(e.value, budget, depth) for e in content.entries}
+        return mapping if field == "dict" else OrderedDict(mapping)
+    items = [_read(item, budget, depth) for item in content.items]
+    if field == "graph":
+        return GraphInstance(*items)
+    if field != "object_array":
+        return _SEQUENCE_TYPES[field](items)
+    shape = read_shape(content.shape)
+    if math.prod(shape) != len(items):
+        raise ValueError(f"{len(items)} items do not fill the shape {shape}")
+    return np.fromiter(items, object, len(items)).reshape(shape)

@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from agent_client.remote.embedded import LocalServer
+
+ROOT = Path(__file__).parent.parent
+TEST_ENV_MODULES = [f"tests.envs.{path.stem}" for path in sorted((ROOT / "tests/envs").glob("[!_]*.py"))]
+
+for name in [name for name in os.environ if name.startswith("STEPWIRE_")]:
+    del os.environ[name]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy", OMP_NUM_THREADS="1")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _start(*arguments):
+    return LocalServer("--import", *TEST_ENV_MODULES, *arguments)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The address of a server that offers everything, the environments of tests/envs included. Never harm it."""
+    with _start("--allow-attr", "*") as running:
+        yield running.address
+
+
+@pytest.fixture
+def start_server():
+    """Starts a server of the test's own, with more arguments. It is killed when the test ends."""
+    started = []
+
+    def start(*arguments):
+        started.append(_start(*map(str, arguments)))
+        return started[-1]
+
+    yield start
+    for running in started:
+        running.process.kill()
+        running.process.wait(10)
