@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agent_client.remote.factory import make, make_vec
     from agent_client.remote.snapshot import Snapshot
     from agent_client.remote.vector import RemoteVectorEnv
+    from agent_client.training.policy import load_policy
 
 # Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
 _HOMES = {
@@ -43,6 +44,7 @@ _HOMES = {
     "remote.factory": ["make", "make_vec"],
     "remote.snapshot": ["Snapshot"],
     "remote.vector": ["RemoteVectorEnv"],
+    "training.policy": ["load_policy"],
 }
 
 __all__ = [
@@ -61,6 +63,7 @@ __all__ = [
     "Snapshot",
     "SnapshotError",
     "StepwireError",
+    "load_policy",
     "make",
     "make_vec",
 ]
