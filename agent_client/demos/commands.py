@@ -96,7 +96,16 @@ class RecordCommand(EnvSettings):
             from agent_client.demos.keymaps import key_map_for
 
             return stack.enter_context(KeyboardPolicy(env, key_map_for(env, self.keys), self.fps))
-        trained: Player = agent_client.load_policy(Path(self.policy))
+        trained = agent_client.load_policy(Path(self.policy))
+        for theirs, ours in (
+            (trained.observation_space, env.observation_space),
+            (trained.action_space, env.action_space),
+        ):
+            if theirs != ours:
+                raise InputError(
+                    f"{self.policy} was trained on {theirs}, but {self.env} has {ours}. "
+                    "Give the --env, --env-args and --wrappers of that run."
+                )
         return trained
 
 

@@ -12,12 +12,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from gymnasium import Env, Space, spaces
 
-import agent_client
 from agent_client.demos.episode import Episode, Rows, leaves
 from agent_client.demos.formats.draft import MAX_FILE_BYTES
 from agent_client.demos.game import Game
 from agent_client.demos.scripted.registry import Policy, scripted_policy
-from agent_client.errors import InputError, LimitError, StepwireError
+from agent_client.errors import EpisodeLost, InputError, LimitError, StepwireError
 from agent_client.extras import require_train_extra
 
 logger = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ def play(env: Env[Any, Any], policy: Player, *, episodes: int, seed: int = 0) ->
     while finished < episodes:
         try:
             episode = _play_one(env, _ready(policy, game, seed), seed)
-        except agent_client.EpisodeLost as error:
+        except EpisodeLost as error:
             lost += 1
             if lost == MAX_LOST_IN_A_ROW:
                 raise StepwireError(f"{lost} episodes in a row were lost. The last: {error}") from error

@@ -47,7 +47,10 @@ def _read_match(path: Path) -> _Match:
         try:
             entry = json.loads(line, parse_int=float)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{place}: expected one whole JSON object, but it is cut off or damaged.") from error
+            why = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too deep"
+            raise InputError(
+                f"{place}: expected one whole JSON object a line; this is cut off or not JSON ({why})."
+            ) from error
         state = _field(entry, "state", place)
         match.states.append([value for name in _PARTS for value in _numbers(state, name, place)])
         action = _field(entry, "action", place)
@@ -61,7 +64,7 @@ def _read_match(path: Path) -> _Match:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield the lines that are not blank, numbered from 1."""
+    """Yield the lines that are neither blank nor comments, numbered from 1."""
     with path.open("rb") as stream:
         encoding = json.detect_encoding(stream.read(4))  # PowerShell's `>` writes UTF-16
     with path.open(encoding=encoding, errors="replace") as text:
@@ -69,7 +72,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             if len(line) > MAX_LINE_CHARACTERS:
                 raise InputError(f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters.")
             # Files joined end to end have byte-order marks inside.
-            if line := line.strip().strip("\ufeff\x1a"):
+            line = line.strip().strip("\ufeff\x1a")
+            if line and not line.startswith(("#", "//", "```")):
                 yield number, line
 
 

@@ -42,7 +42,7 @@ def read(data: Path, game: Game | None) -> list[Draft]:
         described = _describe(metadata, game, place)
         ours = metadata.get(OUR_KEY, {})
         if ours.get("version", OUR_VERSION) != OUR_VERSION:
-            raise InputError(f"{place}: written in version {ours['version']} of stepwire's layout. Upgrade stepwire.")
+            raise InputError(f"{place}: written in version {ours['version']!r} of stepwire's layout. Upgrade stepwire.")
         count = int(metadata["total_episodes"])
         storage = _open_storage(data, metadata.get("data_format", "hdf5"), described, count)
         decoder = _Decoder()

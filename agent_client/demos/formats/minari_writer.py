@@ -5,10 +5,12 @@ which then changes places with the published file. The spare catches up at the n
 twice, and nothing is copied.
 """
 
+import errno
 import json
 import os
 import re
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
@@ -22,7 +24,7 @@ from minari.data_collector.episode_buffer import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from minari.serialization import serialize_space
 
-from agent_client.demos.episode import Episode, Rows, map_rows
+from agent_client.demos.episode import Episode, Rows, leaves, map_rows
 from agent_client.demos.formats.minari_reader import MAIN_FILE, METADATA_FILE, OUR_KEY, OUR_VERSION
 from agent_client.demos.formats.recognition import minari_root
 from agent_client.demos.game import Game
@@ -109,6 +111,7 @@ class MinariWriter:
                 h5py.File(self._spare / MAIN_FILE, "a").close()
             except OSError:  # someone who opened the spare while it was published is still reading it
                 self._copy_published()
+        _require_room(self._spare / MAIN_FILE, [*self._behind, *buffers])
         self._storage.update_episodes([*self._behind, *buffers])
         with (self._spare / MAIN_FILE).open("rb+") as file:
             os.fsync(file.fileno())
@@ -131,6 +134,22 @@ class MinariWriter:
         (self._spare / MAIN_FILE).unlink(missing_ok=True)
         shutil.copyfile(self._data / MAIN_FILE, self._spare / MAIN_FILE)
         self._behind = []
+
+
+def _require_room(path: Path, buffers: list[EpisodeBuffer]) -> None:
+    """Raise OSError unless the file can grow by these episodes. h5py answers a failed write by crashing the process."""
+    arrays = [array for buffer in buffers for array in leaves((buffer.observations, buffer.actions, buffer.rewards))]
+    # Generous: HDF5 pads its chunks, and indexes each array.
+    needed = 65536 + sum(3 * np.asarray(array).nbytes // 2 + 16384 for array in arrays)
+    if sys.platform == "linux":  # this also meets quotas and limits on a file's size
+        with path.open("rb+") as file:
+            size = file.seek(0, os.SEEK_END)
+            try:
+                os.posix_fallocate(file.fileno(), size, needed)
+            finally:
+                file.truncate(size)
+    elif shutil.disk_usage(path).free < needed:
+        raise OSError(errno.ENOSPC, "")
 
 
 def _to_buffer(episode: Episode, number: int) -> EpisodeBuffer:

@@ -21,6 +21,7 @@ _EXPECTED = "a Minari dataset, an imitation .npz, chained .npy arrays, Dota .obs
 _OUR_SUFFIXES = {".npz", ".npy", ".obs", ".pkl", ".pickle", ".hdf5"}
 _STRAY_NAME = re.compile(r"\..*|readme(\..*)?|__MACOSX|.*(~|\.bak|\.orig|\.tmp)", re.IGNORECASE)
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]|\(lp\d|\]q[\x00\x01]")
+_OBS_START = re.compile(r'(\s*+(#|//|```)[^\r\n]*+)*+\s*+[\[{].*"hero_info"', re.DOTALL)
 
 
 class Found(NamedTuple):
@@ -97,8 +98,8 @@ def _recognise(path: Path) -> Format | None:
         return "imitation"
     if _PICKLE_START.match(head):
         return "dota-replay"
-    text = head.decode(json.detect_encoding(head), errors="replace").lstrip()
-    if text.startswith("{") and ('"hero_info"' in text or path.suffix.lower() == ".obs"):
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    if _OBS_START.match(text) or (text and path.suffix.lower() == ".obs"):
         return "dota-obs"
     return None
 

@@ -73,7 +73,7 @@ def lunar_lander(game: Game) -> Policy:
     env: Any = SimpleNamespace(unwrapped=SimpleNamespace(continuous=continuous))
 
     def act(observation: Any) -> Any:
-        action = heuristic(env, observation)
+        action = heuristic(env, observation)  # type: ignore[no-untyped-call]
         return np.asarray(action, np.float32) if continuous else int(action)
 
     return act
