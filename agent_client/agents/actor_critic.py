@@ -1,0 +1,85 @@
+"""The parts of DDPG and TD3 that any deterministic actor-critic needs. Actions here run from −1 to 1."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.networks import mlp
+from agent_client.saving import State
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class ActorNetwork(nn.Module):
+    """States (batch, inputs) to actions (batch, actions). `layers` alone gives them before the tanh."""
+
+    def __init__(self, inputs: int, actions: int, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.layers = mlp([inputs, *hidden, actions])
+        with torch.no_grad():
+            for parameter in self.layers[-1].parameters():
+                parameter.mul_(0.1)  # Start near the middle, where the tanh still has a slope.
+
+    def forward(self, states: Tensor) -> Tensor:
+        return torch.tanh(self.layers(states))
+
+
+class Critics(nn.Module):
+    """`count` independent Q networks, run as one batched product, so that a twin adds no calls into torch.
+
+    State and action are joined at the input, so every nonlinearity comes after both.
+    """
+
+    def __init__(self, inputs: int, actions: int, hidden: Sequence[int], count: int = 1) -> None:
+        super().__init__()
+        self.count = count
+        self._names = []
+        for index, (rows, columns) in enumerate(pairwise([inputs + actions, *hidden, 1])):
+            self._names.append((f"weight{index}", f"bias{index}"))
+            for name, height in zip(self._names[-1], (rows, 1), strict=True):
+                values = torch.empty(count, height, columns).uniform_(-(rows**-0.5), rows**-0.5)  # As nn.Linear's.
+                self.register_parameter(name, nn.Parameter(values))
+
+    def forward(self, states: Tensor, actions: Tensor) -> Tensor:
+        """(count, batch). TD3's target takes `.amin(0)` of it, and its actor `[0]`."""
+        x = torch.cat([states, actions], dim=1).expand(self.count, -1, -1)
+        for index, (weight, bias) in enumerate(self._names):
+            x = torch.baddbmm(getattr(self, bias), x.relu_() if index else x, getattr(self, weight))
+        return x.squeeze(2)
+
+
+class Target(Generic[M]):
+    """`network` is a copy of `online` that trails it and takes no gradient."""
+
+    def __init__(self, online: M) -> None:
+        self.network = copy.deepcopy(online).requires_grad_(False)
+        self._online = online
+        self._mine = [parameter.detach() for parameter in self.network.parameters()]
+        self._theirs = [parameter.detach() for parameter in online.parameters()]
+
+    def follow(self, tau: float) -> None:
+        """Move the share `tau` of the way to the online weights. Buffers stay as they are."""
+        torch._foreach_lerp_(self._mine, self._theirs, tau)
+
+    def catch_up(self) -> None:
+        """Become an exact copy, buffers included."""
+        self.network.load_state_dict(self._online.state_dict())
+
+    def state_dict(self) -> State:
+        return self.network.state_dict()
+
+    def load_state_dict(self, state: State, /) -> None:
+        self.network.load_state_dict(state)
+
+
+def smoothed(actions: Tensor, rng: np.random.Generator, deviation: float, limit: float = 0.5) -> Tensor:
+    """TD3's target smoothing: add Gaussian noise of at most `limit`, so that no narrow peak of Q can be exploited."""
+    if not deviation:
+        return actions
+    noise = (deviation * rng.standard_normal(actions.shape, np.float32)).clip(-limit, limit)
+    return (actions + torch.as_tensor(noise, device=actions.device)).clamp_(-1, 1)
