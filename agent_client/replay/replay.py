@@ -56,7 +56,8 @@ class Replay:
         while start < len(transitions):
             # A piece must not lap itself in the ring, whose size is only certain once it has been allocated.
             size = self._store.capacity // 4 if self._store.written else 1
-            self._keep(transitions if size >= len(transitions) else transitions.take(slice(start, start + size)))
+            whole = start == 0 and size >= len(transitions)
+            self._keep(transitions if whole else transitions.take(slice(start, start + size)))
             start += size
 
     def sample(

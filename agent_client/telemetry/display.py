@@ -1,7 +1,6 @@
 """Progress on stderr: a bar on a terminal, and a plain line now and then anywhere else."""
 
 import logging
-import math
 import sys
 import time
 from collections.abc import Mapping
@@ -25,7 +24,7 @@ _SHOWN = {
 class Display:
     def __init__(self, total: int) -> None:
         self._total = total
-        self._last_line = -math.inf
+        self._last_line = time.monotonic() - _LINE_SECONDS + 2  # By then there is something to say.
         self._bar = None
         if sys.stderr.isatty() and not json_logs():
             columns = BarColumn(bar_width=20), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)

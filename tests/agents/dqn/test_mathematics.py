@@ -1,0 +1,162 @@
+"""DQN's parts on problems small enough to work out by hand. No environment runs here."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from agent_client.agents.dqn.algorithm import Dqn
+from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.roles import Step
+from agent_client.agents.task import Task
+from agent_client.demos import Episode
+from agent_client.replay.records import Batch
+from agent_client.shaping import AdviceSettings
+
+TASK = Task(spaces.Discrete(2), spaces.Discrete(2))
+STATES = np.eye(2, dtype=np.float32)
+
+
+def agent(task=TASK, **settings):
+    torch.manual_seed(0)
+    algorithm = Dqn(DqnSettings(**{"hidden": (), "num_envs": 1, **settings}))
+    policy = algorithm.make_policy(task)
+    return algorithm, policy, algorithm.make_learner(task, policy, np.random.default_rng(0))
+
+
+def set_table(network, table):
+    """Make Q equal `table`, through the dueling head: V is a row's mean, and A may be off by any constant."""
+    table = torch.tensor(table, dtype=torch.float32)
+    with torch.no_grad():
+        network.layers[0].weight.copy_(torch.cat([table.mean(1, keepdim=True), table + 17], dim=1).T)
+        network.layers[0].bias.zero_()
+
+
+def batch(**changes):
+    """Action 0 in state 0 pays 1 and leads to state 1."""
+    plain = Batch(
+        rows=np.array([0]),
+        observations=STATES[:1],
+        actions=np.array([0]),
+        returns=np.float32([1]),
+        discounts=np.float32([0.5]),
+        next_observations=STATES[1:],
+        context={},
+        next_context={},
+        extras={},
+        weights=np.float32([1]),
+        demonstrated=np.array([False]),
+        rewarded=np.array([True]),
+    )
+    return replace(plain, **changes)
+
+
+def loss_of(sample, strength=1.0, margin_weight=0.1):
+    *_, learner = agent()
+    set_table(learner.online, [[0, 2], [5, 4]])
+    set_table(learner.target, [[0, 0], [6, 20]])
+    learner.online.advice_strength.fill_(strength)
+    loss, errors, _ = learner.loss(sample, margin_weight)
+    return loss.item(), errors.item()
+
+
+def test_the_online_network_picks_and_the_target_values():
+    assert loss_of(batch()) == pytest.approx((3.5, 4))  # δ = 1 + 0.5 · 6 − 0, and Huber's loss is |δ| − ½.
+    assert loss_of(batch(weights=np.float32([0.5]))) == pytest.approx((1.75, 4))
+    assert loss_of(batch(returns=np.float32([-2.5]))) == pytest.approx((0.125, 0.5))
+
+
+def test_advice_enters_the_choice_and_the_target_and_is_masked_at_a_terminal():
+    advised = batch(context={"potentials": np.float32([[3, 0]])}, next_context={"potentials": np.float32([[0, 2]])})
+    assert loss_of(advised)[1] == pytest.approx(1 - 3 + 0.5 * (20 + 2))
+    assert loss_of(replace(advised, discounts=np.float32([0])))[1] == pytest.approx(abs(1 - 3))
+    assert loss_of(advised, strength=0.25)[1] == pytest.approx(1 - 0.75 + 0.5 * 6)
+
+
+def test_the_margin_loss_is_all_that_a_demonstration_without_rewards_gives():
+    shown = batch(demonstrated=np.array([True]))
+    assert loss_of(shown)[0] == pytest.approx(3.5 + 0.1 * (2 + 0.8 - 0))
+    assert loss_of(replace(shown, rewarded=np.array([False]))) == pytest.approx((0.28, 2.8))
+    assert loss_of(replace(shown, rewarded=np.array([False]), actions=np.array([1]))) == (0, 0)
+
+
+def bandit_step(action, reward):
+    one = np.array([True])
+    return Step(
+        observations=np.array([0]),
+        actions=action,
+        rewards=np.array([reward], float),
+        next_observations=np.array([1]),
+        terminated=one,
+        truncated=~one,
+        episodes=np.array([0]),
+        times=np.array([0]),
+        info={},
+    )
+
+
+@pytest.mark.parametrize("fade", [None, 100])
+def test_hostile_advice_is_taken_at_first_and_then_unlearned(fade):
+    algorithm, policy, learner = agent(
+        demo_use="advice", lr=0.1, batch_size=8, prioritised=True, advice_fade_steps=fade
+    )
+    learner.demonstrate([Episode(np.array([0, 1, 1]), np.array([1, 1]), None, True)])
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    first = np.array([True])
+    assert policy(np.array([0]), first) == [1]
+    for steps in range(250):
+        action = actor.act(np.array([0]), first, steps)
+        learner.add(actor.observe(bandit_step(action, 1 - action[0])))
+        learner.update(steps)
+    assert policy.values(STATES[:1], policy.advice.query(STATES[:1]).potentials)[0] == pytest.approx([1, 0], abs=0.1)
+    assert policy(np.array([0]), first) == [0]
+    assert policy.weights.advice_strength == (0 if fade else 1)
+
+
+def test_a_transition_holds_the_potentials_in_force_under_following():
+    algorithm, policy, learner = agent(
+        demo_use="advice", epsilon_start=0, epsilon_end=0, advice=AdviceSettings(follow=1)
+    )
+    learner.demonstrate([Episode(np.array([state, state]), np.array([state]), None, True) for state in (0, 1)])
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    action = actor.act(np.array([0]), np.array([True]), 0)
+    stored = actor.observe(bandit_step(action, 0))
+    assert stored.context["potentials"][0] == pytest.approx([10, 0], abs=1e-3)
+    # Demonstration 2 advises action 1 in state 1, but demonstration 1 is being followed.
+    assert stored.next_context["potentials"][0] == pytest.approx([0, 0], abs=1e-3)
+    assert actor.end_episode(0) == {"switches": [(0, 1)]}
+
+
+def test_the_target_is_copied_on_schedule():
+    algorithm, policy, learner = agent(target_every=3, batch_size=2)
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    learner.add(actor.observe(bandit_step(np.array([0]), 5)))
+    copied = []
+    for steps in range(7):
+        before = learner.online.layers[0].bias.clone()
+        learner.update(steps)
+        copied.append(torch.equal(learner.target.layers[0].bias, before))
+    assert copied == [True, False, False, True, False, False, True]
+
+
+def test_epsilon_falls_linearly_and_is_the_share_of_random_actions():
+    algorithm, policy, _ = agent(num_envs=4000, epsilon_end=0.2, epsilon_steps=100)
+    set_table(policy.weights, [[1, 0], [1, 0]])
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    for steps, epsilon in (0, 1), (50, 0.6), (900, 0.2):
+        assert actor.act(np.zeros(4000, int), np.ones(4000, bool), steps).mean() == pytest.approx(epsilon / 2, abs=0.03)
+
+
+def test_parameter_noise_settles_at_the_divergence_of_epsilon_and_lasts_an_episode():
+    algorithm, policy, _ = agent(exploration="parameter-noise", epsilon_start=0.2, epsilon_end=0.2)
+    set_table(policy.weights, [[0, 0], [0, 0]])
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    chosen = {actor.act(np.array([0]), np.array([steps == 0]), steps).item() for steps in range(700)}
+    assert len(chosen) == 1
+    noisy = torch.from_numpy(actor._noise.values(STATES[:1], None, np.array([False]), 0.2)).log_softmax(1)
+    assert (0.5 * (math.log(0.5) - noisy)).sum() == pytest.approx(-math.log(1 - 0.2 + 0.1), rel=0.05)
+    assert {actor.act(np.array([0]), np.array([True]), 0).item() for _ in range(20)} == {0, 1}
+    assert not policy.values(STATES).any()

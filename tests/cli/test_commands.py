@@ -1,0 +1,97 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from agent_client.agents.registry import ALGORITHMS
+from agent_client.cli import COMMANDS
+from agent_client.extras import TRAIN_MODULES
+from tests.training.helpers import cli
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
+
+
+def test_train_resume_eval_and_report(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.toml").write_text("env = 'CartPole-v1'\nhidden = [8]\nlearning-starts = 40\neval-episodes = 2\n")
+    wrapped = ["--wrappers", "TimeLimit(max_episode_steps=6)", "--env-args", "sutton_barto_reward=false"]
+    assert cli("train", "dqn", "--config", "s.toml", "--server", server, "--steps", 80, *wrapped) == 0
+    assert "step 80/80" in capsys.readouterr().err
+    (run,) = (tmp_path / "runs").iterdir()
+    assert cli("resume", run, "--steps", 160) == 0
+    assert cli("eval", run, "--episodes", 5, "--json", "--video", "out/a.gif") == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["mean_return"], summary["episodes"], summary["steps"]) == (6, 5, 160)
+    with Image.open("out/a.gif") as video:
+        assert (video.size, video.n_frames > 2) == ((600, 400), True)
+    assert cli("report", run) == 0
+    assert "Evaluation return" in (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trian", "Did you mean train"),
+        ("train dnq", "Did you mean dqn"),
+        ("train --env CartPole-v1", "needs one of these first"),
+        ("train dqn", "Name the environment with --env"),
+        ("train dqn --env Pendulum-v1", r"dqn needs Discrete actions, but those of Pendulum-v1 are Box"),
+        ("train dqn --env CartPol-v1", "CartPole-v1"),
+        ("train dqn --env CartPole-v1 --steps 0", "--steps must be at least 1"),
+        ("train dqn --env CartPole-v1 --device abacus", "--device abacus cannot be used"),
+        ("train dqn --env CartPole-v1 --env-args fast", "NAME=VALUE"),
+        ("train dqn --env CartPole-v1 --demos nowhere", "nowhere is not"),
+        ("train dqn --env CartPole-v1 --auto-resume", "needs --run-dir"),
+        ("train dqn --config nowhere.toml", "Cannot read nowhere.toml"),
+        ("resume nowhere", "no such folder"),
+        ("eval .", "has no checkpoint"),
+        ("eval . --video a.mp4", "must end in .gif"),
+        ("report .", "has no settings.json"),
+        ("demo --run-dir ..", "overwrites nothing"),
+    ],
+)
+def test_bad_input_gives_one_message_and_leaves_nothing(server, tmp_path, monkeypatch, capsys, command, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STEPWIRE_SERVER", server)
+    assert cli(*command.split()) == 2
+    assert re.search(message, capsys.readouterr().err)
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_imports_nothing_heavy():
+    code = """
+import contextlib, sys
+from agent_client.cli import dispatch
+for words in sys.argv[1:]:
+    with contextlib.suppress(SystemExit):
+        dispatch([*words.split(), "--help"])
+print({"torch", "gymnasium", "grpc", "matplotlib"} & set(sys.modules))
+"""
+    commands = ["", *COMMANDS, *(f"train {name}" for name in ALGORITHMS)]
+    shown = python(code, *commands).stdout
+    assert shown.count("usage:") == len(commands)
+    assert shown.endswith("set()\n")
+
+
+@pytest.mark.parametrize("command", ["train dqn --env CartPole-v1", "demo", "eval .", "resume .", "report ."])
+def test_a_missing_extra_says_which_line_to_run(monkeypatch, capsys, command):
+    for name in TRAIN_MODULES:
+        monkeypatch.setitem(sys.modules, name, None)  # Python's own way to mark a module as absent.
+    assert cli(*command.split()) == 1
+    assert 'Run: pip install "stepwire[train]"' in capsys.readouterr().err
+
+
+def test_the_demo_tells_its_whole_story(tmp_path, capsys):
+    assert cli("demo", "--run-dir", tmp_path, "--steps", 16, "--episodes", 2) == 0
+    scores = dict(re.findall(r"  (\w.*?) +(-\d+\.\d)\n", capsys.readouterr().out))
+    assert list(scores) == ["scripted demonstrator", "DQN with demonstrations", "DQN without demonstrations"]
+    assert float(scores["scripted demonstrator"]) > float(scores["DQN without demonstrations"]) == -200
+    page = (tmp_path / "report.html").read_text()
+    assert all(label in page for label in ("demos from demonstrations", "no demos", "scripted player"))
+    with Image.open(tmp_path / "guided.gif") as video:
+        assert video.n_frames > 20
