@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agent_client.agents.dqn.settings import DqnSettings
     from agent_client.errors import (
         AccessDenied,
         EncodeError,
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
     from agent_client.remote.factory import make, make_vec
     from agent_client.remote.snapshot import Snapshot
     from agent_client.remote.vector import RemoteVectorEnv
+    from agent_client.training.api import resume, train
     from agent_client.training.policy import load_policy
+    from agent_client.training.progress import Progress
 
 # Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
 _HOMES = {
+    "agents.dqn.settings": ["DqnSettings"],
     "errors": [
         "AccessDenied",
         "EncodeError",
@@ -44,17 +48,21 @@ _HOMES = {
     "remote.factory": ["make", "make_vec"],
     "remote.snapshot": ["Snapshot"],
     "remote.vector": ["RemoteVectorEnv"],
+    "training.api": ["resume", "train"],
     "training.policy": ["load_policy"],
+    "training.progress": ["Progress"],
 }
 
 __all__ = [
     "AccessDenied",
     "Connection",
+    "DqnSettings",
     "EncodeError",
     "EnvironmentCrashed",
     "EpisodeLost",
     "InputError",
     "LimitError",
+    "Progress",
     "ProtocolError",
     "RemoteEnv",
     "RemoteError",
@@ -66,6 +74,8 @@ __all__ = [
     "load_policy",
     "make",
     "make_vec",
+    "resume",
+    "train",
 ]
 
 
