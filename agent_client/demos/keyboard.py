@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 IDLE_SECONDS = 600.0
 """How long the window waits for a key before it gives up."""
 
+_REPEAT_AFTER_SECONDS = 0.4  # in a game that waits for keys, a slow press must not make two moves
 _SMALLEST_SIDE = 600  # pixels along the window's longer side; small games are enlarged by a whole factor
 
 
@@ -35,7 +36,7 @@ class KeyboardPolicy:
         self._held: list[str] = []  # oldest first
         self._tapped: list[str] = []  # pressed since the last decision, even if already let go
         self._started = False
-        self._due = 0.0
+        self._due = self._pressed_at = 0.0
         self._frame: pygame.Surface | None = None
 
     def __enter__(self) -> Self:
@@ -78,7 +79,8 @@ class KeyboardPolicy:
                 self._started = True
                 pygame.display.set_caption(self._title)
             chord = self._keys.choose([key for key in self._held if key not in self._tapped] + self._tapped)
-            if self._started and chord is not None:
+            repeating = frozenset() in self._keys.actions or time.monotonic() > self._pressed_at + _REPEAT_AFTER_SECONDS
+            if self._started and chord is not None and (self._tapped or repeating):
                 break
             if time.monotonic() > deadline:
                 raise PlayerLeftError(f"No key was pressed for {IDLE_SECONDS:g} seconds.")
@@ -97,6 +99,7 @@ class KeyboardPolicy:
                 if event.type == pygame.KEYDOWN:
                     self._held.append(key)
                     self._tapped.append(key)
+                    self._pressed_at = time.monotonic()
             elif event.type in (pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED):
                 self._draw()
 

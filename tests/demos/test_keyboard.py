@@ -89,6 +89,15 @@ def test_the_game_waits_for_a_first_key_and_for_any_key_if_it_has_no_idle_action
         actions_of(Typist(env_id, script))
 
 
+def test_in_a_game_that_waits_a_held_key_repeats_only_after_a_pause(monkeypatch):
+    monkeypatch.setattr(keyboard, "_REPEAT_AFTER_SECONDS", 1000)
+    assert actions_of(Typist("CartPole-v1", ["+left", "+right"])) == [0, 1]
+    with pytest.raises(PlayerLeftError, match="No key was pressed"):
+        actions_of(Typist("CartPole-v1", ["+left", ""]))
+    monkeypatch.setattr(keyboard, "_REPEAT_AFTER_SECONDS", 0)
+    assert actions_of(Typist("CartPole-v1", ["+left", ""])) == [0, 0]
+
+
 @pytest.mark.parametrize(
     ("binding", "message"),
     [
