@@ -3,7 +3,9 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from agent_client.agents.ddpg.settings import DdpgSettings
 from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.naf.settings import NafSettings
 from agent_client.agents.settings import RunSettings
 from agent_client.errors import InputError
 
@@ -20,6 +22,8 @@ class Entry(NamedTuple):
 
 ALGORITHMS = {
     "dqn": Entry(DqnSettings, "agent_client.agents.dqn.algorithm:Dqn"),
+    "ddpg": Entry(DdpgSettings, "agent_client.agents.ddpg.algorithm:Ddpg"),
+    "naf": Entry(NafSettings, "agent_client.agents.naf.algorithm:Naf"),
 }
 
 

@@ -1,0 +1,56 @@
+"""The settings that DDPG and NAF share. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_client.agents.schedules import linear
+from agent_client.agents.settings import RunSettings
+from agent_client.imagination.settings import ImaginationSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContinuousSettings(RunSettings):
+    """A learner for Box actions. Noise is measured on actions scaled to run from −1 to 1."""
+
+    num_envs: int = 4
+    """Environments stepped in each message."""
+    hidden: tuple[int, ...] = (64, 64)
+    """Widths of the hidden layers. For images they follow the convolutions."""
+    lr: float = 2e-3
+    """Adam's learning rate."""
+    batch_size: int = 128
+    """Transitions in each update."""
+    updates_per_step: float = 1.0
+    """Updates on real transitions for each step."""
+    learning_starts: int = 1_000
+    """Steps to gather before learning from them. Their actions are random, unless the policy is pretrained."""
+    tau: float = 0.02
+    """The share of the way that the targets move at each update."""
+    noise: Literal["gaussian", "ou"] = "ou"
+    """Exploration noise: independent at each step, or an Ornstein–Uhlenbeck process."""
+    noise_scale: float = 0.3
+    """Its σ at the start."""
+    noise_end: float | None = None
+    """The σ at which it settles. Left out, σ is fixed."""
+    noise_steps: int = 10_000
+    """Steps over which σ gets there."""
+    noise_theta: float = 0.15
+    """The share of the Ornstein–Uhlenbeck noise that fades at each step."""
+    imagination: ImaginationSettings = field(default_factory=ImaginationSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("lr", "updates_per_step", "tau")
+        self.require_range(1, math.inf, "hidden", "batch_size")
+        self.require_range(0, math.inf, "learning_starts", "noise_scale", "noise_end", "noise_steps")
+        self.require_range(0, 1, "tau", "noise_theta")
+
+    @property
+    def random_steps(self) -> int:
+        """The first steps, whose actions are uniform."""
+        return self.learning_starts
+
+    def noise_at(self, steps: int) -> float:
+        end = self.noise_scale if self.noise_end is None else self.noise_end
+        return linear(self.noise_scale, end, self.noise_steps, steps)

@@ -1,0 +1,1 @@
+"""Q-learning with normalised advantage functions (Gu et al. 2016)."""

@@ -1,0 +1,26 @@
+"""NAF's settings. Imports nothing heavy, because `--help` needs it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_client.agents.continuous.settings import ContinuousSettings
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class NafSettings(ContinuousSettings):
+    """Q-learning for Box actions with one network (NAF), optionally sped up by imagined rollouts."""
+
+    n_step: int = 1
+    """Rewards summed before a target bootstraps."""
+    noise: Literal["gaussian", "ou", "precision"] = "ou"  # type: ignore[assignment]
+    """Exploration noise: independent, Ornstein–Uhlenbeck, or N(0, σ (L Lᵀ)⁻¹), which is wide where Q is flat."""
+    noise_cap: float = 0.5
+    """The largest deviation of that last noise in any direction."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(1, 1000, "n_step")
+        self.require_positive("noise_cap")
+        if self.demos:
+            raise InputError("naf takes no --demos. Use ddpg, or shape the rewards with --potential.demos.")

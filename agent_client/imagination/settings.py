@@ -1,0 +1,45 @@
+"""The settings of imagination rollouts. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass
+
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImaginationSettings:
+    """Also learn from short rollouts through a model of the game. For games that always start in nearly one state."""
+
+    steps: int = 0
+    """Imagine during this many steps of the run. 0 is off."""
+    episodes: int = 5
+    """The model is fitted to this many of the newest episodes."""
+    refit_every: int = 1
+    """Episodes between fits."""
+    window: int = 5
+    """Steps on each side of t that are pooled with it."""
+    ridge: float = 0.1
+    """How strongly each step's fit is pulled towards the fit to all steps."""
+    horizon: int = 1_000
+    """Only this many steps of an episode are modelled."""
+    every: int = 100
+    """Real steps between batches of rollouts."""
+    rollouts: int = 100
+    """Rollouts in each batch."""
+    length: int = 5
+    """Steps in each rollout."""
+    updates: int = 5
+    """Imagined updates after each real one."""
+    replay_size: int = 10_000
+    """Imagined steps that are kept."""
+    max_error: float = 0.5
+    """Pause while the model's error is above this. Predicting no change at all scores 1."""
+    patience: int = 20
+    """Stop for good when the mean return has set no record for this many episodes."""
+
+    def __post_init__(self) -> None:
+        counts = ("refit_every", "horizon", "every", "rollouts", "length", "updates", "patience")
+        least = {"steps": 0, "episodes": 2, "window": 0, "ridge": 1e-9, "replay_size": 8, "max_error": 0}
+        for name, low in (least | dict.fromkeys(counts, 1)).items():
+            if not low <= (value := getattr(self, name)) < math.inf:
+                raise InputError(f"--imagination.{name.replace('_', '-')} must be at least {low}, not {value}.")
