@@ -1,6 +1,8 @@
 """What an algorithm gives the training loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -13,6 +15,7 @@ from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Envs, Task
 from agent_client.errors import InputError
 from agent_client.replay.records import Array
+from agent_client.saving import State
 
 S = TypeVar("S", bound=RunSettings)
 
@@ -26,6 +29,12 @@ class Algorithm(ABC, Generic[S]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
         self.device = _usable_device(settings.device)
+
+    @property
+    def allows_actors(self) -> bool:
+        """Whether other processes can do its playing. They cannot if play is of its own kind, or waits for updates."""
+        kind = type(self)
+        return kind.make_source is Algorithm.make_source and kind.holds_play is Algorithm.holds_play
 
     @abstractmethod
     def make_policy(self, task: Task) -> Policy:
@@ -41,10 +50,27 @@ class Algorithm(ABC, Generic[S]):
     def make_envs(self, count: int, **overrides: Any) -> Envs:
         """The environments for training, evaluation and video. A game of several seats overrides this."""
         arguments = self.settings.make_arguments(**overrides)
+        arguments["vectorization_mode"] = "vector_entry_point" if self.settings.batched else "sync"
         # Resetting by hand keeps final observations plain, and holds a real-time game back until the agent is ready.
         return cast(
             Envs, agent_client.make_vec(self.settings.env, count, autoreset_mode=AutoresetMode.DISABLED, **arguments)
         )
+
+    def make_training_envs(self) -> Envs:
+        """The environments to learn in, if they are not like those for evaluation."""
+        return self.make_envs(self.settings.slots)
+
+    def borrow(self, task: Task, policy: Any, read: Callable[[Path], State]) -> None:
+        """Start a new run's policy from other runs. `read` gives a run folder's `run`, `task` and `policy`."""
+        return
+
+    def holds_play(self, learner: Any) -> bool:
+        """Whether the updates now due must be made before the next step, and not beside it."""
+        return False
+
+    def is_finished(self, learner: Any) -> bool:
+        """Whether the run is over, though it has steps left."""
+        return False
 
     def make_source(self, envs: Envs, policy: Any, learner: Any, rng: np.random.Generator) -> Source | None:
         """A source of its own, for an algorithm whose play is more than one actor stepping `envs`."""

@@ -19,6 +19,7 @@ class Exporter:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._labels = (env, run)
+        self._families: dict[str, Counter | Gauge] = {}
         self._series: dict[str, Counter | Gauge] = {}
         self._totals: dict[str, float] = {}
         self._server = None
@@ -36,9 +37,7 @@ class Exporter:
         """Set metrics by their keys. A counter is given its total so far."""
         for key, value in values.items():
             if key not in self._series:
-                metric = BY_KEY[key]
-                kind = Counter if metric.kind == "counter" else Gauge
-                self._series[key] = kind(metric.name, metric.help, LABELS, registry=self.registry).labels(*self._labels)
+                self._series[key] = self._new_series(*key.split("/", 1))
             series = self._series[key]
             if isinstance(series, Gauge):
                 series.set(value)
@@ -50,3 +49,11 @@ class Exporter:
         if self._server is not None:
             self._server.shutdown()
             self._server.server_close()
+
+    def _new_series(self, key: str, *seat: str) -> Counter | Gauge:
+        if key not in self._families:
+            metric = BY_KEY[key]
+            kind = Counter if metric.kind == "counter" else Gauge
+            labels = (*LABELS, "seat") if metric.by_seat else LABELS
+            self._families[key] = kind(metric.name, metric.help, labels, registry=self.registry)
+        return self._families[key].labels(*self._labels, *seat)

@@ -18,6 +18,8 @@ class Metric:
     help: str
     chart: str | None = None
     """The title of its chart in the report, if it has one."""
+    by_seat: bool = False
+    """Whether it has the label `seat` too. In statistics and in the log its keys are then `key/seat`."""
 
     @property
     def name(self) -> str:
@@ -45,6 +47,19 @@ METRICS = (
     ),
     Metric("recoveries", "counter", "Times that environments were rebuilt after losing a worker or a server."),
     Metric("lost_episodes", "counter", "Training episodes that could not be rebuilt."),
+    # A learner that has actors.
+    Metric("actors", "gauge", "Actors heard from in the last 30 seconds that have not left."),
+    Metric("queue_depth", "gauge", "Steps accepted from actors and not yet stored."),
+    Metric("weight_staleness", "gauge", "Mean updates between the weights that played a recent batch and its storing."),
+    Metric("weights_version", "gauge", "The updates behind the weights on offer to actors."),
+    Metric("push_back_seconds", "counter", "Time that batches waited for room in the queue, summed over actors."),
+    Metric("duplicate_batches", "counter", "Batches that came again and were dropped."),
+    Metric("refused_batches", "counter", "Batches that were malformed or did not fit the run."),
+    # An actor.
+    Metric("actor_steps", "counter", "Steps that the learner has accepted from this actor."),
+    Metric("actor_wait_seconds", "counter", "Time for which this actor was blocked on its learner."),
+    Metric("actor_reconnects", "counter", "Times that this actor found its learner again."),
+    Metric("actor_weights_version", "gauge", "The updates behind the weights that this actor plays with."),
     # Any learner.
     Metric("loss", "gauge", "Recent mean loss of the value network.", "Loss"),
     Metric("value", "gauge", "Recent mean value of the replayed actions.", "Value"),
@@ -55,8 +70,20 @@ METRICS = (
         "shaping_term", "gauge", "Recent mean size of the advice, or of the state potential's term.", "Shaping term"
     ),
     Metric("margin_loss", "gauge", "Recent mean margin loss on demonstrations, before its weight.", "Margin loss"),
+    # Games of several seats.
+    Metric("seat_return", "gauge", "A seat's mean raw return in the last 20 training episodes.", "Return", True),
     # DQN.
     Metric("parameter_noise", "gauge", "The deviation of the noise on the weights.", "Parameter noise"),
+    # DDPG and NAF.
+    Metric("actor_loss", "gauge", "Recent mean loss of the actor: minus the value of its actions.", "Actor loss"),
+    Metric("cloning_loss", "gauge", "Mean squared miss of demonstrated actions, as cloning last saw it."),
+    Metric(
+        "model_error",
+        "gauge",
+        "The model's one-step error on the newest episode, before fitting it. Predicting no change scores 1.",
+        "Model error",
+    ),
+    Metric("imagined_ratio", "gauge", "The share of recent updates that used imagined data.", "Imagined share"),
 )
 
 BY_KEY = {metric.key: metric for metric in METRICS}

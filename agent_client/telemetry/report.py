@@ -22,6 +22,7 @@ p, summary { color: #5a636e; font-size: .85rem; margin: .1rem 0 .4rem }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .35rem .6rem; border-bottom: 1px solid #e6e9ed; text-align: right }
 th { color: #5a636e; font-weight: 500; font-size: .85rem } th:first-child, td:first-child { text-align: left }
+td + td { white-space: nowrap }
 i { display: inline-block; width: 1.6rem; margin-right: .5rem; vertical-align: middle }
 svg { width: 100%; height: auto } svg text { font-family: inherit !important }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(310px, 1fr)); gap: 0 1.2rem }
@@ -63,7 +64,12 @@ def _section(env: str, groups: Sequence[Group], references: Mapping[str, float])
         about += " Over seeds, a line is the median and a band goes from the lowest to the highest."
     yield chart("Evaluation return", about, "evaluation", "mean_return", large=True)
     yield '<div class="grid">'
-    yield from (chart(metric.chart, metric.help, "statistics", metric.key) for metric in METRICS if metric.chart)
+    logged = dict.fromkeys(key for group in groups for run in group.runs for line in run.lines for key in line)
+    for metric in METRICS:
+        for key in logged:
+            name, _, seat = key.partition("/")
+            if metric.chart and name == metric.key:
+                yield chart(f"{metric.chart}: {seat}" if seat else metric.chart, metric.help, "statistics", key)
     yield "</div>"
     for group in groups:
         yield _switching(group)

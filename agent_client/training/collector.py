@@ -1,6 +1,7 @@
 """An actor playing a vector environment: the source of an ordinary run, and the heart of a remote actor."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from agent_client.replay.records import Array, Mask
 from agent_client.saving import State, Stateful
 
 _log = logging.getLogger(__name__)
+
+_RECENT_EPISODES = 20
 
 
 class Collector(Stateful):
@@ -36,6 +39,7 @@ class Collector(Stateful):
         self._episodes = np.zeros(envs.num_envs, np.int64)
         self._times = np.zeros(envs.num_envs, np.int64)
         self._returns: Array | None = None  # Its shape is that of the first rewards.
+        self._seat_returns: deque[list[float]] = deque(maxlen=_RECENT_EPISODES)
 
     @property
     def between_episodes(self) -> bool:
@@ -78,8 +82,9 @@ class Collector(Stateful):
         outcomes = []
         for slot in np.flatnonzero(self._ended).tolist():
             notes = dict(self._actor.end_episode(slot))
-            if returns.ndim > 1:
+            if returns.ndim > 1 and not lost[slot]:
                 notes["seat_returns"] = returns[slot].tolist()
+                self._seat_returns.append(notes["seat_returns"])
             if not lost[slot]:
                 outcomes.append(Outcome(self._score(returns[slot]), int(self._times[slot]), notes))
         return Harvest(transitions.take(~lost) if lost.any() else transitions, outcomes)
@@ -89,6 +94,7 @@ class Collector(Stateful):
         return {
             **self._actor.statistics(),
             **self._rewards.statistics(),
+            **self._by_seat(),
             "round_trips": stats.round_trips,
             "round_trip_seconds": stats.round_trip_seconds,
             "wait_seconds": stats.wait_seconds,
@@ -123,6 +129,13 @@ class Collector(Stateful):
         for slot in np.flatnonzero(~self._ended).tolist():
             self._actor.end_episode(slot)
         self._ended = np.ones_like(self._ended)
+
+    def _by_seat(self) -> Statistics:
+        if not self._seat_returns:
+            return {}
+        seats: Any = self._envs.single_action_space
+        means = np.mean(self._seat_returns, axis=0).tolist()
+        return {f"seat_return/{seat}": mean for seat, mean in zip(seats, means, strict=True)}
 
 
 def lost_slots(info: Mapping[str, Any], count: int) -> Mask:

@@ -33,14 +33,15 @@ def run_loop(run: Run, monitor: Monitor, check_signals: Callable[[], None], call
 
     while True:
         check_signals()
-        if progress.steps == 0 or (not overlap and source.between_episodes):
+        if progress.steps == 0 or (not overlap and source.between_episodes) or run.algorithm.holds_play(learner):
             learn(check_signals)
         if overlap or source.between_episodes:
             if _is_due(progress.steps, progress.evaluation_steps, settings.eval_every):
                 evaluate()
             if _is_due(progress.steps, run.saved_steps, settings.checkpoint_every):
                 run.save()
-        if (callback and callback(replace(progress))) or progress.steps >= settings.steps:
+        finished = progress.steps >= settings.steps or run.algorithm.is_finished(learner)
+        if (callback and callback(replace(progress))) or finished:
             break
         source.send(progress.steps)
         if overlap:

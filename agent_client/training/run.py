@@ -4,21 +4,26 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from agent_client.agents.registry import algorithm_for
+from agent_client.agents.registry import algorithm_for, name_of
 from agent_client.agents.rewards import Rewards
 from agent_client.agents.roles import Source, Statistics
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Envs, Task
 from agent_client.demos import Game, load_demos, load_potential
+from agent_client.errors import InputError
 from agent_client.saving import State
 from agent_client.telemetry.run_log import RunLog
-from agent_client.training.checkpoint import write_checkpoint
+from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.collector import Collector
 from agent_client.training.config import describe
+from agent_client.training.distributed.intake import Intake
+from agent_client.training.distributed.settings import Listen
+from agent_client.training.distributed.source import ActorSource
 from agent_client.training.evaluation import Scores, evaluate, width_for
 from agent_client.training.progress import Progress
 from agent_client.training.run_folder import RunFolder
@@ -29,10 +34,20 @@ _log = logging.getLogger(__name__)
 class Run:
     """A new run, or with `saved` a resumed one. Making it writes nothing. What it opens is closed by `stack`."""
 
-    def __init__(self, settings: RunSettings, folder: RunFolder, stack: ExitStack, saved: State | None = None) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        folder: RunFolder,
+        stack: ExitStack,
+        saved: State | None = None,
+        listen: Listen | None = None,
+    ) -> None:
         self.settings = settings
         self.folder = folder
         self.algorithm = algorithm_for(settings)
+        self._has_actors = bool(listen or settings.actors)
+        if self._has_actors and not self.algorithm.allows_actors:
+            raise InputError(f"{name_of(settings)} cannot have actors: it must play and learn in one process.")
         self.progress = Progress(**saved["progress"]) if saved else Progress()
         self.saved_steps = self.progress.steps
         self.log = stack.enter_context(closing(RunLog(folder.log, saved["log_bytes"] if saved else 0)))
@@ -42,7 +57,7 @@ class Run:
         learning, acting, playing, others = np.random.default_rng(settings.seed).spawn(4)
         # Every evaluation of a run plays the same episodes, so that the best is not just the luckiest.
         self._evaluation_seed = int(others.integers(2**31, 2**32 - 2**20))
-        envs = stack.enter_context(closing(self.algorithm.make_envs(settings.slots)))
+        envs = stack.enter_context(closing(self.algorithm.make_training_envs()))
         self.task = Task.of(envs)
         if saved:
             Task.from_state(saved["task"]).require_same(self.task)
@@ -57,10 +72,18 @@ class Run:
                 self.learner.load_state_dict(saved["learner"])
                 self.rewards.load_state_dict(saved["rewards"])
             else:
+                self.algorithm.borrow(self.task, self.policy, _read_policy)
                 self._demonstrate()
-            self.source = stack.enter_context(closing(self._make_source(envs, acting, playing)))
-        if saved:
+            self.source = stack.enter_context(closing(self._make_source(envs, acting, playing, listen)))
+        # A run that gains or loses its actors starts new episodes.
+        if saved and saved.get("has_actors", False) == self._has_actors:
             self.source.load_state_dict(saved["source"])
+
+    def open(self) -> None:
+        """Begin to write the log and to take actors, now that the folder is this run's."""
+        self.log.open()
+        if isinstance(self.source, ActorSource):
+            self.source.open()
 
     def statistics(self) -> Statistics:
         return {**self.learner.statistics(), **self.source.statistics()}
@@ -84,6 +107,7 @@ class Run:
             "learner": self.learner.state_dict(),
             "rewards": self.rewards.state_dict(),
             "source": self.source.state_dict(),
+            "has_actors": self._has_actors,
             "log_bytes": self.log.sync(),
         }
         write_checkpoint(self.folder.checkpoint, state)
@@ -105,11 +129,23 @@ class Run:
             _log.info("Demonstrations: %d episodes, %d steps.", len(episodes), sum(map(len, episodes)))
             self.learner.demonstrate([self.rewards.of_episode(episode) for episode in episodes])
 
-    def _make_source(self, envs: Envs, acting: np.random.Generator, playing: np.random.Generator) -> Source:
+    def _make_source(
+        self, envs: Envs, acting: np.random.Generator, playing: np.random.Generator, listen: Listen | None
+    ) -> Source:
         if source := self.algorithm.make_source(envs, self.policy, self.learner, acting):
             return source
         actor = self.algorithm.make_actor(self.task, self.policy, acting)
-        return Collector(envs, actor, self.rewards, self.algorithm.score, playing)
+        collector = Collector(envs, actor, self.rewards, self.algorithm.score, playing)
+        if not self._has_actors:
+            return collector
+        with closing(envs):
+            return ActorSource(self, listen, Intake.like(collector, self.task.action_space))
+
+
+def _read_policy(run_dir: Path) -> State:
+    folder = RunFolder(run_dir)
+    folder.require_run()
+    return read_checkpoint(folder.checkpoint, ("run", "task", "policy"))
 
 
 @contextmanager
