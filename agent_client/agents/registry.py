@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_client.agents.ddpg.settings import DdpgSettings
 from agent_client.agents.dqn.settings import DqnSettings
+from agent_client.agents.hmat.settings import HmatSettings
+from agent_client.agents.lectr.settings import LectrSettings
+from agent_client.agents.lemol.settings import LemolSettings
+from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.naf.settings import NafSettings
 from agent_client.agents.settings import RunSettings
 from agent_client.errors import InputError
@@ -24,6 +28,10 @@ ALGORITHMS = {
     "dqn": Entry(DqnSettings, "agent_client.agents.dqn.algorithm:Dqn"),
     "ddpg": Entry(DdpgSettings, "agent_client.agents.ddpg.algorithm:Ddpg"),
     "naf": Entry(NafSettings, "agent_client.agents.naf.algorithm:Naf"),
+    "maddpg": Entry(MaddpgSettings, "agent_client.agents.maddpg.algorithm:Maddpg"),
+    "lemol": Entry(LemolSettings, "agent_client.agents.lemol.algorithm:Lemol"),
+    "hmat": Entry(HmatSettings, "agent_client.agents.hmat.algorithm:Hmat"),
+    "lectr": Entry(LectrSettings, "agent_client.agents.lectr.algorithm:Lectr"),
 }
 
 

@@ -1,6 +1,7 @@
 """A game of several seats, in the shape that the training loop steps."""
 
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium
@@ -20,23 +21,19 @@ class Table:
     seats that acted, and `seat_terminated` those for which the step was terminal.
     """
 
-    spec = None
-
     def __init__(self, worlds: Any) -> None:
         self._worlds = worlds
         self._seats = list(worlds.possible_agents)
         self._present = np.ones((worlds.num_worlds, len(self._seats)), bool)
         self.num_envs: int = worlds.num_worlds
+        self.spec = SimpleNamespace(max_episode_steps=getattr(worlds, "max_cycles", None))
         self.metadata: dict[str, Any] = worlds.metadata
         self.single_observation_space = _by_seat(self._seats, worlds.observation_space)
         self.single_action_space = _by_seat(self._seats, worlds.action_space)
 
     @classmethod
     def open(cls, settings: RunSettings, count: int, **overrides: Any) -> "Table":
-        arguments = settings.make_arguments(**overrides)
-        if arguments.pop("wrappers"):
-            raise InputError("--wrappers are Gymnasium's, and do not apply to a game of several seats.")
-        return cls(agent_client.make_parallel_vec(settings.env, count, **arguments))
+        return cls(agent_client.make_parallel_vec(settings.env, count, **table_arguments(settings, **overrides)))
 
     @property
     def stats(self) -> Any:
@@ -73,6 +70,13 @@ class Table:
 
     def _columns(self, values: Mapping[str, Array]) -> Array:
         return np.stack([values[seat] for seat in self._seats], axis=1)
+
+
+def table_arguments(settings: RunSettings, **overrides: Any) -> dict[str, Any]:
+    arguments = settings.make_arguments(**overrides)
+    if arguments.pop("wrappers"):
+        raise InputError("--wrappers are Gymnasium's, and do not apply to a game of several seats.")
+    return arguments
 
 
 def seat_tasks(task: Task) -> dict[str, Task]:

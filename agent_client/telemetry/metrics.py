@@ -72,6 +72,14 @@ METRICS = (
     Metric("margin_loss", "gauge", "Recent mean margin loss on demonstrations, before its weight.", "Margin loss"),
     # Games of several seats.
     Metric("seat_return", "gauge", "A seat's mean raw return in the last 20 training episodes.", "Return", True),
+    Metric("seat_loss", "gauge", "Recent mean loss of a seat's critic.", "Critic loss", True),
+    Metric("seat_value", "gauge", "Recent mean value of the replayed actions, to a seat's critic.", by_seat=True),
+    Metric("trajectories", "gauge", "Trajectories that have ended, each a whole training run of fresh players."),
+    # LeMOL.
+    Metric("forecast_accuracy", "gauge", "Recent share of the opponent's actions foreseen.", "Forecast accuracy"),
+    Metric("forecast_cross_entropy", "gauge", "Recent cross-entropy of forecasts in play.", "Forecast cross-entropy"),
+    Metric("opponent_model_loss", "gauge", "Recent cross-entropy of the model on its archive.", "Opponent model loss"),
+    Metric("triplet_loss", "gauge", "Recent triplet loss, before its weight. A constant h scores 0.25."),
     # DQN.
     Metric("parameter_noise", "gauge", "The deviation of the noise on the weights.", "Parameter noise"),
     # DDPG and NAF.
@@ -84,6 +92,12 @@ METRICS = (
         "Model error",
     ),
     Metric("imagined_ratio", "gauge", "The share of recent updates that used imagined data.", "Imagined share"),
+    # HMAT and LeCTR. Each is a mean over the newest round of the sessions that run side by side.
+    Metric("unadvised_return", "gauge", "The teams' greedy return without advice.", "Unadvised return"),
+    Metric("advice_ratio", "gauge", "The share of decisions that advice replaced.", "Advice rate"),
+    Metric("advice_budget_left", "gauge", "Sub-goals that may still be replaced in this session.", "Budget left"),
+    Metric("teacher_reward", "gauge", "The teacher's own reward for a decision.", "Teacher reward"),
+    Metric("teacher_clipped_ratio", "gauge", "The share of the values and returns shown to it that were clipped."),
 )
 
 BY_KEY = {metric.key: metric for metric in METRICS}

@@ -1,0 +1,71 @@
+"""The opponent model. An event is [b; o; a; r; episode ended], where only b, an action, is the opponent's."""
+
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.lemol.settings import LemolSettings
+from agent_client.agents.networks import mlp
+
+
+class OpponentModel(nn.Module):
+    """Forecasts b from u, which reads this episode's observations, and h, which has read the episodes before it.
+
+    A `memory` is the learning LSTM's [h; c], and a `state` the in-episode LSTM's. A forecaster that lacks one of these
+    LSTMs has a width of 0 in its place.
+    """
+
+    def __init__(self, settings: LemolSettings, theirs: int, observed: int, ours: int) -> None:
+        super().__init__()
+        self.theirs = slice(0, theirs)
+        """The columns of b in an event."""
+        self.observed = slice(theirs, theirs + observed)
+        self.by_step = settings.form == "step"
+        self.remembers = settings.forecaster in ("full", "untrained")
+        self._clock = settings.modelled_episodes if settings.forecaster == "clock" else 0
+        event = theirs + observed + ours + 2
+        h = settings.memory_size if self.remembers else 0
+        u = settings.in_episode_size if settings.in_episode and settings.forecaster != "cloning" else 0
+        self.first_memory = nn.Parameter(torch.zeros(1, 2 * h))
+        self.first_state = nn.Parameter(torch.zeros(1, 2 * u))
+        self.in_episode = nn.LSTM(observed, u, batch_first=True) if u else None
+        self.head = mlp([(u or observed) + (h or int(bool(self._clock))), *settings.model_hidden, theirs])
+        if self.remembers:
+            self.learning = nn.LSTM(event if self.by_step else 2 * settings.summary_size, h, batch_first=True)
+        if self.remembers and not self.by_step:
+            # Two LSTMs and not one bidirectional one, which for ragged episodes needs packing and a far slower kernel.
+            self.forwards = nn.LSTM(event, settings.summary_size, batch_first=True)
+            self.backwards = nn.LSTM(event, settings.summary_size, batch_first=True)
+
+    def forward(self, observations: Tensor, state: Tensor, recalled: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits for `observations`, (episodes, steps, size), each with its own `recalled`; and the state after."""
+        if self.in_episode is not None:
+            observations, state = _run(self.in_episode, observations, state)
+        return self.head(torch.cat([observations, recalled], dim=2)), state
+
+    def recalled(self, h: Tensor, episodes: Tensor) -> Tensor:
+        """What a forecast knows of earlier episodes: h, or how many of them there were, or nothing."""
+        return (2 * episodes / self._clock - 1)[..., None] if self._clock else h
+
+    def summarise(self, events: Tensor, lengths: Tensor) -> Tensor:
+        """e for each episode of `events`, (episodes, steps, size). What lies past an episode's length is not read."""
+        episodes, last = torch.arange(len(events), device=events.device), lengths - 1
+        backwards = (last[:, None] - torch.arange(events.shape[1], device=events.device)).clamp_(min=0)
+        readings = self.forwards(events)[0], self.backwards(events[episodes[:, None], backwards])[0]
+        return torch.cat([reading[episodes, last] for reading in readings], dim=1)
+
+    def absorb(self, lessons: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Step through summaries, or in the step form events: (trajectories, count, size). Return all h, and memory."""
+        return _run(self.learning, lessons, memory)
+
+
+def h_of(memory: Tensor) -> Tensor:
+    return memory[:, : memory.shape[1] // 2]
+
+
+def _run(lstm: nn.LSTM, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    h, c = state.chunk(2, dim=1)
+    if inputs.shape[1] == 1:  # The kernel for sequences spends longer on setting up than on one step.
+        h, c = torch.lstm_cell(inputs[:, 0], (h, c), *lstm.parameters())
+        return h[:, None], torch.cat([h, c], dim=1)
+    outputs, (h, c) = lstm(inputs, (h[None].contiguous(), c[None].contiguous()))
+    return outputs, torch.cat([h[0], c[0]], dim=1)

@@ -1,0 +1,92 @@
+"""One seat's critic, and the update of it and of that seat's actor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agent_client.agents.actor_critic import Critics, Target
+from agent_client.agents.maddpg.lineup import Seat
+from agent_client.agents.maddpg.policy import Team
+from agent_client.agents.optimiser import Adam
+from agent_client.saving import Stateful
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A batch as every player reads it."""
+
+    observations: Tensor
+    actions: Mapping[Seat, Tensor]
+    forecast: Tensor | None
+    """The one made at the time."""
+    rewards: Tensor
+    """(batch, seats), as are `discounts` and `present`."""
+    discounts: Tensor
+    present: Tensor
+    next_observations: Tensor
+    next_actions: Mapping[Seat, Tensor]
+    """By the target actors."""
+    next_forecast: Tensor | None
+    """A fresh one."""
+
+
+class Player(Stateful):
+    """A centralised critic sees every observation, and the action of each seat that has an actor.
+
+    Random and scripted seats never change, so they count as part of the game. A decentralised critic sees its own
+    seat alone. Either kind also sees the action that its seat forecasts.
+    """
+
+    saved = ("critic", "lr", "_target", "_critic_optimiser", "_actor_optimiser")
+
+    def __init__(self, team: Team, seat: Seat, lr: float) -> None:
+        settings = team.settings
+        ours = team.forecaster.seat.name if team.forecaster else settings.seat
+        central = settings.centralised or ours not in (None, seat.name)
+        opponent = team.forecaster.opponent if team.forecaster and team.forecasts(seat) else None
+        self.seat = seat
+        self.lr = lr
+        self.targeted = [other for other in team.seats if other is seat or (central and other.has_actor)]
+        """The seats whose next actions come from their target actors."""
+        self._forecasted = None if opponent in self.targeted else opponent
+        self._watched = [other for other in team.seats if other in self.targeted or other is opponent]
+        self._columns = slice(0, team.seats[-1].observation_columns.stop) if central else seat.observation_columns
+        self._team = team
+        sizes = self._columns.stop - self._columns.start, sum(other.actions.size for other in self._watched)
+        self.critic = Critics(*sizes, settings.hidden).to(team.device)
+        self._target = Target(self.critic)
+        self._critic_optimiser = Adam(self.critic.parameters(), lr, max_norm=settings.max_grad_norm)
+        self._actor_optimiser = Adam(team.actors[str(seat.index)].parameters(), lr, max_norm=settings.max_grad_norm)
+
+    @torch.no_grad()
+    def targets(self, sample: Sample) -> Tensor:
+        """y = r + γ (1 − d) Q⁻(o', a', b')."""
+        actions = dict(sample.next_actions)
+        if self._forecasted is not None and sample.next_forecast is not None:
+            actions[self._forecasted] = sample.next_forecast
+        later = self._q(self._target.network, sample.next_observations, actions)
+        return sample.rewards[:, self.seat.index] + sample.discounts[:, self.seat.index] * later
+
+    def update(self, sample: Sample, rng: np.random.Generator) -> tuple[float, float]:
+        """Return the critic's loss and its mean value."""
+        seat, settings = self.seat, self._team.settings
+        present = sample.present[:, seat.index]
+        weights = present / present.sum().clamp(min=1)
+        self._critic_optimiser.lr = self._actor_optimiser.lr = self.lr
+
+        q = self._q(self.critic, sample.observations, sample.actions)
+        loss = self._critic_optimiser.minimise(weights @ (q - self.targets(sample)).square())
+
+        z = self._team.logits(seat, sample.observations, sample.forecast)
+        chosen = self._q(self.critic, sample.observations, {**sample.actions, seat: seat.actions.sample(z, rng)})
+        self._actor_optimiser.minimise(weights @ (settings.logit_penalty * z.square().mean(dim=1) - chosen))
+
+        self._target.follow(settings.tau)
+        return loss, (weights @ q.detach()).item()
+
+    def _q(self, critic: Critics, observations: Tensor, actions: Mapping[Seat, Tensor]) -> Tensor:
+        q: Tensor = critic(observations[:, self._columns], torch.cat([actions[seat] for seat in self._watched], dim=1))
+        return q.squeeze(0)
