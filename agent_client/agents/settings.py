@@ -23,8 +23,18 @@ class RunSettings(DemoSettings, EnvSettings):
     """The folder for settings, logs and checkpoints. Left out: a new one under runs/."""
     num_envs: int = 8
     """Environments stepped in each message."""
+    batched: bool = False
+    """Use the environment's own batched form, which the built-in games have. It must support masked resets."""
     schedule: Literal["step", "episode"] = "step"
     """Learn while playing; or play one environment's episode and then learn, for games that do not wait."""
+    actors: int = 0
+    """Processes to start that play, each with --num-envs environments, while this one only learns."""
+    synchronous: bool = False
+    """An actor that fetches weights waits until all that it sent has been learned from."""
+    weights_every: int = 256
+    """An actor's steps between fetches of the weights. With 0 it fetches after each episode."""
+    queue_size: int = 1_024
+    """Steps from actors that may wait to be learned from. When there are more, the actors wait."""
     gamma: float = 0.99
     """The discount."""
     signed_log_reward: bool = False
@@ -54,6 +64,9 @@ class RunSettings(DemoSettings, EnvSettings):
         self.require_range(1, math.inf, "steps", "num_envs", "eval_every", "checkpoint_every", "threads")
         self.require_range(0, math.inf, "seed", "eval_episodes")
         self.require_range(0, 1, "gamma")
+        self.require_range(0, 128, "actors")
+        self.require_range(0, math.inf, "weights_every")
+        self.require_range(1, 100_000, "queue_size")
         self.require_range(8, math.inf, "replay_size")
         self.require_range(0, 65535, "metrics_port")
         self.require_positive("replay_gib")

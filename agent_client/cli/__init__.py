@@ -29,6 +29,8 @@ COMMANDS = {
     ),
     "train": Command("Train an agent.", "agent_client.cli.training:train"),
     "resume": Command("Continue a run from its checkpoint.", "agent_client.cli.commands:Resume"),
+    "learner": Command("Train an agent on steps that actors send.", "agent_client.cli.distributed:learner"),
+    "actor": Command("Play for a learner.", "agent_client.cli.distributed:actor"),
     "eval": Command("Score a run's policy over greedy episodes.", "agent_client.cli.commands:Eval"),
     "report": Command("Draw runs' learning curves on one HTML page.", "agent_client.cli.commands:Report"),
 }

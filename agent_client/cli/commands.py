@@ -27,6 +27,8 @@ class Resume(_OnRun):
 
     steps: int | None = None
     """The new total of steps."""
+    actors: int | None = None
+    """Processes to start that play, while this one only learns. With 0 it does both."""
     metrics_port: int | None = None
     """Serve Prometheus metrics on this port; 0 picks a free one."""
     metrics_host: str | None = None

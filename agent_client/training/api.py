@@ -14,6 +14,7 @@ from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.monitor import Monitor
 from agent_client.training.checkpoint import read_checkpoint
 from agent_client.training.config import describe, from_description
+from agent_client.training.distributed.settings import Listen
 from agent_client.training.loop import run_loop
 from agent_client.training.progress import Callback, Progress
 from agent_client.training.run import Run
@@ -23,16 +24,20 @@ from agent_client.training.signals import Interrupted, deferred_signals
 
 _log = logging.getLogger(__name__)
 
-_PLACEMENT = ("server", "connection", "device", "threads", "metrics_port", "metrics_host")
+_PLACEMENT = ("server", "connection", "device", "threads", "metrics_port", "metrics_host", "actors", "queue_size")
 
 
-def train(settings: RunSettings, callback: Callback | None = None) -> Progress:
-    """Train a new agent into `settings.run_dir`. If `callback` returns True, the run saves and ends early."""
+def train(settings: RunSettings, callback: Callback | None = None, *, listen: Listen | None = None) -> Progress:
+    """Train a new agent into `settings.run_dir`. If `callback` returns True, the run saves and ends early.
+
+    With `listen`, this process is a learner that actors can join.
+    """
     folder = RunFolder(settings.run_dir or RunFolder.named_for(name_of(settings), settings.env).path)
     folder.require_unused()
     with ExitStack() as stack:
         exporter = _open_exporter(settings, folder, stack)
-        run = Run(replace(settings, run_dir=folder.path), folder, stack)  # Bad input ends here, leaving no folder.
+        # Bad input ends here, leaving no folder.
+        run = Run(replace(settings, run_dir=folder.path), folder, stack, listen=listen)
         stack.enter_context(folder.locked())
         folder.require_unused()
         run.save()  # The first file, so that a folder is either unused or can be resumed.
@@ -40,11 +45,18 @@ def train(settings: RunSettings, callback: Callback | None = None) -> Progress:
         return _drive(run, exporter, callback)
 
 
-def resume(run_dir: str | Path, steps: int | None = None, callback: Callback | None = None, **changes: Any) -> Progress:
+def resume(
+    run_dir: str | Path,
+    steps: int | None = None,
+    callback: Callback | None = None,
+    *,
+    listen: Listen | None = None,
+    **changes: Any,
+) -> Progress:
     """Continue a run from its checkpoint, up to `steps` in all.
 
-    `changes` are the settings that say where it runs: `server`, `connection`, `device`, `threads`, `metrics_port` and
-    `metrics_host`. None leaves one as it was.
+    `changes` are the settings that say where it runs: `server`, `connection`, `device`, `threads`, `metrics_port`,
+    `metrics_host`, `actors` and `queue_size`. None leaves one as it was.
     """
     if fixed := changes.keys() - set(_PLACEMENT):
         raise InputError(f"A resumed run cannot change {', '.join(sorted(fixed))}.")
@@ -59,16 +71,16 @@ def resume(run_dir: str | Path, steps: int | None = None, callback: Callback | N
         changes["server"] = changes.get("server") or still_there(settings.server)
         settings = replace(settings, run_dir=folder.path, **changes)
         exporter = _open_exporter(settings, folder, stack)
-        run = Run(settings, folder, stack, saved)
+        run = Run(settings, folder, stack, saved, listen)
         del saved  # It holds a second copy of the replay.
         _log.info("Resuming %s at step %d of %d", folder.path, run.progress.steps, settings.steps)
         return _drive(run, exporter, callback)
 
 
-def train_or_resume(settings: RunSettings) -> Progress:
+def train_or_resume(settings: RunSettings, *, listen: Listen | None = None) -> Progress:
     """Start the run that `settings` describe, or continue it if its folder already holds it."""
     if settings.run_dir is None or not RunFolder(settings.run_dir).checkpoint.exists():
-        return train(settings)
+        return train(settings, listen=listen)
     saved, wanted = read_checkpoint(RunFolder(settings.run_dir).checkpoint, ("run",))["run"], describe(settings)
     free = {*_PLACEMENT, "steps", "run_dir"}
     changed = [
@@ -81,7 +93,8 @@ def train_or_resume(settings: RunSettings) -> Progress:
             f"{settings.run_dir} holds a different run: it differs in {', '.join(changed) or 'its algorithm'}. "
             "Choose another --run-dir."
         )
-    return resume(settings.run_dir, settings.steps, **{name: getattr(settings, name) for name in _PLACEMENT})
+    placement = {name: getattr(settings, name) for name in _PLACEMENT}
+    return resume(settings.run_dir, settings.steps, listen=listen, **placement)
 
 
 def _open_exporter(settings: RunSettings, folder: RunFolder, stack: ExitStack) -> Exporter:
@@ -93,7 +106,7 @@ def _drive(run: Run, exporter: Exporter, callback: Callback | None) -> Progress:
     """Run the loop, and save however it ends, unless the state itself has gone bad."""
     path, progress = run.folder.path, run.progress
     run.folder.write_settings(describe(run.settings))
-    run.log.open()
+    run.open()
     monitor = Monitor(progress, run.settings.steps, run.statistics, run.log, exporter)
     with deferred_signals() as check_signals:
         try:

@@ -1,0 +1,52 @@
+"""The steps that an actor has played and the learner has not yet accepted."""
+
+import time
+
+from agent_client.agents.roles import Harvest, Outcome, Statistics
+from agent_client.replay.records import Transitions
+from agent_client.training.distributed.link import Link
+from agent_client.training.distributed.messages import columns_of, is_counter, write_outcome, write_transitions
+from env_service.wire.v1 import learner_pb2 as pb
+
+
+class Outbox:
+    def __init__(self, link: Link) -> None:
+        self.steps = 0
+        self.size = 0
+        """In bytes."""
+        self.since = time.monotonic()
+        """When it was last emptied."""
+        self.delivered = 0
+        """Steps, in all."""
+        self._link = link
+        self._sequence = 1
+        self._parts: list[Transitions] = []
+        self._outcomes: list[Outcome] = []
+        self._reported: Statistics = {}
+
+    def add(self, harvest: Harvest) -> None:
+        self._outcomes += harvest.outcomes
+        if (new := harvest.transitions) is not None and len(new):
+            self._parts.append(new)
+            self.steps += len(new)
+            self.size += sum(array.nbytes for array in columns_of(new).values())
+
+    def flush(self, weights_updates: int, statistics: Statistics) -> None:
+        """If a signal cuts this short, calling it again sends the same batch under the same number."""
+        if not self._parts:
+            return
+        batch = pb.SendBatchRequest(
+            sequence=self._sequence,
+            weights_updates=weights_updates,
+            outcomes=map(write_outcome, self._outcomes),
+            statistics={
+                key: value - self._reported.get(key, 0) if is_counter(key) else value
+                for key, value in statistics.items()
+            },
+        )
+        write_transitions(self._parts, batch.transitions)
+        self._link.send_batch(batch)
+        self._sequence += 1
+        self.delivered += self.steps
+        self._parts, self._outcomes, self._reported = [], [], statistics
+        self.steps, self.size, self.since = 0, 0, time.monotonic()
