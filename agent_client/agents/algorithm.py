@@ -61,7 +61,7 @@ class Algorithm(ABC, Generic[S]):
         return self.make_envs(self.settings.slots)
 
     def borrow(self, task: Task, policy: Any, read: Callable[[Path], State]) -> None:
-        """Start a new run's policy from other runs. `read` gives a run folder's `run`, `task` and `policy`."""
+        """Start a new run's policy from others. `read` gives a run's `run`, `task`, `policy` and `progress`."""
         return
 
     def holds_play(self, learner: Any) -> bool:

@@ -14,6 +14,7 @@ from statistics import fmean
 
 from gymnasium.spaces import Discrete
 
+from agent_client.agents.dqn.settings import DqnSettings
 from agent_client.demos import Game, play, record, scripted_policy
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import InputError, StepwireError
@@ -33,7 +34,7 @@ def run_demo(env: str, run_dir: Path | None, steps: int, episodes: int, seed: in
     folder = run_dir or RunFolder.named_for("demo", env).path
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder, and the demo overwrites nothing. Choose another --run-dir.")
-    recording, guided, unguided = folder / "demonstrations", folder / "guided", folder / "unguided"
+    recording, guided, unguided = folder / "recording", folder / "guided", folder / "unguided"
     # The server is the demo's own, so credentials that the environment holds for others do not apply.
     plain = Connection(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
     with ExitStack() as stack:
@@ -51,8 +52,10 @@ def run_demo(env: str, run_dir: Path | None, steps: int, episodes: int, seed: in
 
         _log.info("Training two agents at once on that server, %d steps each", steps)
         common = ["--env", env, "--steps", str(steps), "--seed", str(seed), "--eval-every", str(max(steps // 16, 1))]
-        lessons = ["--demos", str(recording), "--pretrain-updates", str(min(3000, steps // 4))]
-        with _trainers(address, {guided: [*common, *lessons], unguided: common}):
+        common += ["--pretrain-updates", str(min(DqnSettings.pretrain_updates, steps))]
+        if env.startswith("stepwire/"):
+            common.append("--batched")  # The same games, stepped several times faster.
+        with _trainers(address, {guided: [*common, "--demos", str(recording)], unguided: common}):
             from agent_client.telemetry.report import write_report
             from agent_client.training.scoring import score_run
 

@@ -10,7 +10,19 @@ from agent_client.telemetry.run_log import History
 
 # These say where or for how long a run went, not what it was.
 _INCIDENTAL = frozenset(
-    {"seed", "run_dir", "steps", "server", "device", "threads", "metrics_port", "metrics_host", "checkpoint_every"}
+    {
+        "seed",
+        "run_dir",
+        "steps",
+        "server",
+        "device",
+        "threads",
+        "metrics_port",
+        "metrics_host",
+        "checkpoint_every",
+        "eval_every",
+        "batched",
+    }
 )
 
 

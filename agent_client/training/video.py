@@ -14,7 +14,7 @@ from agent_client.training.evaluation import evaluate
 from env_service.wire.files import atomic_write
 
 MAX_FRAMES = 500
-MAX_SIDE = 640
+MAX_SIDE = 960
 _SHORTEST_FRAME_MS = 20  # Browsers slow anything shorter to 100 ms.
 _HOLD_MS = 1000
 

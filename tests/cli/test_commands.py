@@ -92,6 +92,6 @@ def test_the_demo_tells_its_whole_story(tmp_path, capsys):
     assert list(scores) == ["scripted demonstrator", "DQN with demonstrations", "DQN without demonstrations"]
     assert float(scores["scripted demonstrator"]) > float(scores["DQN without demonstrations"]) == -200
     page = (tmp_path / "report.html").read_text()
-    assert all(label in page for label in ("demos from demonstrations", "no demos", "scripted player"))
+    assert all(label in page for label in ("dqn, demos from recording<", "dqn, no demos<", "scripted player"))
     with Image.open(tmp_path / "guided.gif") as video:
         assert video.n_frames > 20

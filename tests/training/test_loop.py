@@ -24,7 +24,7 @@ from agent_client.training.api import train
 from agent_client.training.evaluation import evaluate
 from agent_client.training.policy import load_policy, read_trained
 from agent_client.training.scoring import score_run
-from tests.training.helpers import saved
+from tests.training.helpers import differences, saved
 
 
 def replayed(run_dir, **options):
@@ -54,6 +54,13 @@ def test_demonstrations_teach_before_the_first_step_even_without_rewards(small, 
         assert read_history(run).curve("evaluation", "mean_return")[0] == (0, score)
     batch = replayed(run)
     assert np.array_equal(batch.rewarded, ~batch.demonstrated)
+
+
+def test_a_games_own_batched_form_trains_the_same_agent(small, tmp_path):
+    lane = {"env": "stepwire/Lane-v0", "env_args": ("max_episode_steps=15",), "steps": 90, "eval_episodes": 2}
+    for batched in (False, True):
+        train(small(run_dir=tmp_path / str(batched), batched=batched, **lane))
+    assert differences(*(saved(tmp_path / name, "policy", "learner") for name in ("False", "True"))) == []
 
 
 def test_the_executed_action_is_what_is_stored(small):

@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import signal
@@ -8,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from agent_client.agents.dqn.learner import DqnLearner
 from agent_client.agents.optimiser import NonFiniteError
 from agent_client.errors import InputError, RemoteError
 from agent_client.shaping.settings import AdviceSettings, PotentialSettings
@@ -21,7 +23,7 @@ VARIANTS = {
     "prioritised, noise": {"prioritised": True, "exploration": "parameter-noise", "signed_log_reward": True},
     "episode schedule": {"schedule": "episode"},
     "images": {"env": "test/Corridor-v0", "env_args": ("pixels=true",), "steps": 100},
-    "a game's own state": {"env": "stepwire/Lane-v0", "steps": 100},
+    "a game's own state": {"env": "stepwire/Lane-v0", "batched": True, "env_args": ("max_episode_steps=12",)},
 }
 
 
@@ -56,6 +58,23 @@ def test_a_signal_saves_first(small, tmp_path, number):
     resume(settings.run_dir)
     train(replace(settings, run_dir=tmp_path / "whole"))
     assert differences(saved(tmp_path / "whole", "learner"), saved(settings.run_dir, "learner")) == []
+
+
+def test_pretraining_can_be_stopped_half_way(small, cartpole_demos, tmp_path, monkeypatch):
+    settings, update, calls = small(demos=(cartpole_demos,), steps=60), DqnLearner.update, itertools.count(1)
+
+    def update_then_signal(learner, steps):
+        if next(calls) == 4:
+            signal.raise_signal(signal.SIGTERM)
+        return update(learner, steps)
+
+    monkeypatch.setattr(DqnLearner, "update", update_then_signal)
+    with pytest.raises(Interrupted):
+        train(settings)
+    assert saved(settings.run_dir, "progress")["progress"]["updates"] == 4
+    resume(settings.run_dir)
+    train(replace(settings, run_dir=tmp_path / "whole"))
+    assert differences(*(saved(run, "policy", "learner") for run in (tmp_path / "whole", settings.run_dir))) == []
 
 
 def test_a_killed_trainer_frees_its_folder_and_resumes_exactly(small, server, tmp_path):
