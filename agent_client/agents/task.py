@@ -23,7 +23,9 @@ class Envs(Protocol):
     single_action_space: gymnasium.Space[Any]
     metadata: dict[str, Any]
     spec: Any
-    stats: Any
+
+    @property
+    def stats(self) -> Any: ...
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]: ...
 
