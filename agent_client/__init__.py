@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         EpisodeLost,
         InputError,
         LimitError,
+        PlayerMissing,
         ProtocolError,
         RemoteError,
         ServerUnavailable,
@@ -21,8 +22,11 @@ if TYPE_CHECKING:
     from agent_client.remote.connection import Connection
     from agent_client.remote.env import RemoteEnv
     from agent_client.remote.factory import make, make_vec
+    from agent_client.remote.games import make_aec, make_parallel
+    from agent_client.remote.seats import join, join_vec
     from agent_client.remote.snapshot import Snapshot
     from agent_client.remote.vector import RemoteVectorEnv
+    from agent_client.remote.worlds import make_parallel_vec
     from agent_client.training.api import resume, train
     from agent_client.training.policy import load_policy
     from agent_client.training.progress import Progress
@@ -37,6 +41,7 @@ _HOMES = {
         "EpisodeLost",
         "InputError",
         "LimitError",
+        "PlayerMissing",
         "ProtocolError",
         "RemoteError",
         "ServerUnavailable",
@@ -46,8 +51,11 @@ _HOMES = {
     "remote.connection": ["Connection"],
     "remote.env": ["RemoteEnv"],
     "remote.factory": ["make", "make_vec"],
+    "remote.games": ["make_aec", "make_parallel"],
+    "remote.seats": ["join", "join_vec"],
     "remote.snapshot": ["Snapshot"],
     "remote.vector": ["RemoteVectorEnv"],
+    "remote.worlds": ["make_parallel_vec"],
     "training.api": ["resume", "train"],
     "training.policy": ["load_policy"],
     "training.progress": ["Progress"],
@@ -62,6 +70,7 @@ __all__ = [
     "EpisodeLost",
     "InputError",
     "LimitError",
+    "PlayerMissing",
     "Progress",
     "ProtocolError",
     "RemoteEnv",
@@ -71,8 +80,13 @@ __all__ = [
     "Snapshot",
     "SnapshotError",
     "StepwireError",
+    "join",
+    "join_vec",
     "load_policy",
     "make",
+    "make_aec",
+    "make_parallel",
+    "make_parallel_vec",
     "make_vec",
     "resume",
     "train",

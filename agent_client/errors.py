@@ -5,8 +5,10 @@ from typing import Any
 from env_service.wire.errors import (
     AccessDenied,
     EncodeError,
+    EpisodeLost,
     InputError,
     LimitError,
+    PlayerMissing,
     ProtocolError,
     ServerUnavailable,
     StepwireError,
@@ -19,6 +21,7 @@ __all__ = [
     "EpisodeLost",
     "InputError",
     "LimitError",
+    "PlayerMissing",
     "ProtocolError",
     "RemoteError",
     "ServerUnavailable",
@@ -48,10 +51,6 @@ class RemoteError(StepwireError):
 
 class EnvironmentCrashed(StepwireError):
     """An environment took its worker down twice at the same request, or did not answer within the step deadline."""
-
-
-class EpisodeLost(StepwireError):
-    """The episode could not be rebuilt after its worker or server was lost. Call `reset` to start another."""
 
 
 class SnapshotError(StepwireError):

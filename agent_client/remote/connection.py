@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import InputError
+from env_service.wire.limits import MIB
 
 
 def _default_connect_timeout() -> float:
@@ -27,6 +28,10 @@ class Connection(ClientAccess):
     """Carry episodes across the loss of a worker or a server."""
     max_log_mib: float = 64.0
     """Most that a session keeps for recovery. An episode that outgrows it cannot be rebuilt."""
+
+    @property
+    def max_log_bytes(self) -> int:
+        return int(self.max_log_mib * MIB)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,11 +40,15 @@ class Description:
     spec: RemoteSpec
 
 
-def describe(opened: pb.OpenResponse, remake: Callable[..., gymnasium.Env[Any, Any]]) -> Description:
+def show_warnings(opened: pb.OpenResponse) -> None:
     for warning in opened.warnings:
-        warnings.warn(f"{opened.env_id}: {warning}", stacklevel=4)
+        warnings.warn(f"{opened.env_id}: {warning}", stacklevel=5)
+
+
+def describe(opened: pb.OpenResponse, remake: Callable[..., gymnasium.Env[Any, Any]]) -> Description:
+    show_warnings(opened)
     budget = Budget()
-    fields = {"id": opened.env_id} | decode_dict(opened.spec, budget, name="The spec")
+    fields: dict[str, Any] = {"id": opened.env_id} | decode_dict(opened.spec, budget, name="The spec")
     try:
         fields["additional_wrappers"] = tuple(WrapperSpec(*each) for each in fields.get("additional_wrappers", ()))
         spec = RemoteSpec(**{name: fields[name] for name in _FIELDS if name in fields})

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from agent_client.errors import AccessDenied, InputError, LimitError, ProtocolError, ServerUnavailable, StepwireError
@@ -17,7 +18,7 @@ from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import parse
 
 # The server enforces its step deadline, and pings notice a frozen server. These only catch a server that does neither.
-_SLOW_REQUEST_SECONDS = 600.0
+SLOW_REQUEST_SECONDS = 600.0
 _ASSUMED_STEP_SECONDS = 30.0
 
 _FIRST_PAUSES, _LONGEST_PAUSE = (0.05, 0.1, 0.2), 0.4
@@ -42,13 +43,11 @@ class Line:
             )
         self.stream.send(request)
 
-    def receive(self, *, quick: bool = False) -> pb.SessionResponse:
+    def receive(self, patience: float = SLOW_REQUEST_SECONDS) -> pb.SessionResponse:
         # A step may wait its turn behind others on a shared worker.
         deadline = 3 * (self.opened.step_timeout_seconds or _ASSUMED_STEP_SECONDS) + 10
         try:
-            return parse(
-                pb.SessionResponse, self.stream.receive(deadline if quick else deadline + _SLOW_REQUEST_SECONDS)
-            )
+            return parse(pb.SessionResponse, self.stream.receive(deadline + patience))
         except ServerUnavailable:
             shun(self.stream.address)
             raise
@@ -62,7 +61,7 @@ class Dialer:
     preferred: int | None = None
     """The number of the address to try first."""
 
-    def dial(self, journal: Journal, timeout: float, *, recovering: bool, avoid: str | None = None) -> Line:
+    def dial(self, journal: Journal | None, timeout: float, *, recovering: bool, avoid: str | None = None) -> Line:
         """Try every replica, round after round, until one takes the session or `timeout` has passed.
 
         A first connection takes a refusal by every replica as final. A recovery waits, because slots come back.
@@ -71,11 +70,11 @@ class Dialer:
         for pause in itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE)):
             problems: dict[str, str] = {}
             refusal: StepwireError | None = None
-            for target in self.replicas.targets(self.preferred, problems):
+            for target, recipe in self._attempts(problems):
                 if target.address == avoid:
                     continue
                 try:
-                    return self._try(target, journal)
+                    return self._try(target, recipe, journal)
                 except ServerUnavailable as error:
                     problems[target.address] = str(error)
                 except (LimitError, InputError, AccessDenied) as error:
@@ -91,13 +90,17 @@ class Dialer:
             "Check the address, or start one with `env-service serve`."
         )
 
-    def _try(self, target: Target, journal: Journal) -> Line:
+    def _attempts(self, problems: dict[str, str]) -> Iterator[tuple[Target, pb.OpenRequest]]:
+        """One round: where to ask, and for what."""
+        return ((target, self.recipe) for target in self.replicas.targets(self.preferred, problems))
+
+    def _try(self, target: Target, recipe: pb.OpenRequest, journal: Journal | None) -> Line:
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
         line = Line(Stream(target.address, access, authority=target.authority))
         try:
-            line.opened = self._ask(line, pb.SessionRequest(open=self.recipe)).open
-            if journal.checksums is not None or journal.gaps:
+            line.opened = self._ask(line, pb.SessionRequest(open=recipe)).open
+            if journal and (journal.checksums is not None or journal.gaps):
                 self._replay(line, journal)
         except BaseException:
             line.stream.close()

@@ -1,7 +1,7 @@
 """One remote environment, as a `gymnasium.Env`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -9,21 +9,19 @@ import gymnasium
 from agent_client.errors import InputError, ProtocolError
 from agent_client.remote import requests
 from agent_client.remote.description import describe
-from agent_client.remote.dialer import Dialer
+from agent_client.remote.results import only
 from agent_client.remote.session import Session
 from agent_client.remote.snapshot import Snapshot, reopen, take
-from agent_client.remote.stats import RemoteStats
 from env_service.wire.tensors import Budget
-from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, decode_value
 
 
 class RemoteEnv(gymnasium.Env[Any, Any]):
     """Made by `agent_client.make`. Like any environment, it is for one thread at a time."""
 
-    def __init__(self, dialer: Dialer, remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
-        self.stats = RemoteStats()
-        self._session = Session(dialer, self.stats)
+    def __init__(self, session: Session, remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
+        self.stats = session.stats
+        self._session = session
         described = describe(self._session.opened, remake)
         self.observation_space, self.action_space = described.observation_space, described.action_space
         self.metadata, self.render_mode, self.spec = described.metadata, described.render_mode, described.spec
@@ -45,16 +43,16 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         )
 
     def render(self) -> Any:
-        return _only(self._session.exchange(requests.render()).render.frames)
+        return only(self._session.exchange(requests.render()).render.frames)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a method on the server, or read an attribute that is not one. The operator must allow the name."""
-        return _only(self._session.exchange(requests.call(name, args, kwargs)).call.results)
+        return only(self._session.exchange(requests.call(name, args, kwargs)).call.results)
 
     def get_attr(self, name: str) -> Any:
         """Read an attribute on the server. A method comes back as a function that calls it there."""
         result = self._session.exchange(requests.call(name, (), {}, peek=True)).call
-        return functools.partial(self.call, name) if result.is_method else _only(result.results)
+        return functools.partial(self.call, name) if result.is_method else only(result.results)
 
     def set_attr(self, name: str, value: Any) -> None:
         self._session.exchange(requests.set_attr(name, [value]))
@@ -89,14 +87,8 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
 
     def restore(self, snapshot: Snapshot) -> Any:
         """Go to a snapshot's moment and return its observation, or raise SnapshotError and stay as before."""
-        (self._session,), _ = reopen(snapshot, [self._session], self.stats)
+        (self._session,), _ = reopen(snapshot, [self._session])
         return decode_value(self._session.observation)
 
     def close(self) -> None:
         self._session.close()
-
-
-def _only(values: Sequence[Value]) -> Any:
-    if len(values) != 1:
-        raise ProtocolError(f"The server sent {len(values)} results for one environment.")
-    return decode_value(values[0])

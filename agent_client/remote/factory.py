@@ -1,5 +1,6 @@
 """`make` and `make_vec`."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -13,6 +14,8 @@ from agent_client.remote.dialer import Dialer
 from agent_client.remote.env import RemoteEnv
 from agent_client.remote.replicas import Replicas
 from agent_client.remote.requests import WrapperRequest
+from agent_client.remote.session import Session
+from agent_client.remote.stats import RemoteStats
 from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv
 from env_service.wire.autoreset import AUTORESET_CODES
 from env_service.wire.v1 import environment_pb2 as pb
@@ -47,7 +50,7 @@ def make(
         return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
 
     recipe = requests.recipe(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
-    return RemoteEnv(Dialer(recipe, Replicas(server), connection or Connection()), remake)
+    return RemoteEnv(Session(Dialer(recipe, Replicas(server), connection or Connection())), remake)
 
 
 def make_vec(
@@ -63,14 +66,12 @@ def make_vec(
 ) -> RemoteVectorEnv:
     """Open `num_envs` environments that step in one message. They behave like a `SyncVectorEnv`.
 
-    They are split evenly over the addresses in `server`, each of which is also a replica for the others. An address that
-    is listed twice gets two shares, which its server steps in two workers.
+    They are split evenly over the addresses in `server`, each of which is also a replica for the others. An address
+    that is listed twice gets two shares, which its server steps in two workers.
 
     `vectorization_mode="vector_entry_point"` asks for the environment's own batched form, which is not split.
     The other arguments are those of `make`.
     """
-    if isinstance(num_envs, bool) or not hasattr(num_envs, "__index__") or not 0 < num_envs < 1 << 32:
-        raise InputError(f"num_envs must be a whole number above 0, not {num_envs!r}.")
     mode = getattr(vectorization_mode, "value", vectorization_mode)
     if mode not in ("sync", "vector_entry_point"):
         raise InputError(f'vectorization_mode must be "sync" or "vector_entry_point", not {mode!r}.')
@@ -83,14 +84,16 @@ def make_vec(
         ) from None
 
     replicas, batched = Replicas(server), mode == "vector_entry_point"
-    shards = 1 if batched else min(max(len(replicas.addresses), 1), int(num_envs))
-    dialers = []
+    whole = requests.recipe(env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs, num_envs)
+    shards = 1 if batched else min(max(len(replicas.addresses), 1), whole.num_envs)
+    sessions, stats = [], RemoteStats()
     for index in range(shards):
-        recipe = requests.recipe(env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs)
+        recipe = copy.deepcopy(whole)
         recipe.num_envs, recipe.autoreset = len(range(index, num_envs, shards)), autoreset
-        dialers.append(Dialer(recipe, replicas, connection or Connection(), index if shards > 1 else None))
+        dialer = Dialer(recipe, replicas, connection or Connection(), index if shards > 1 else None)
+        sessions.append(Session(dialer, stats))
 
     def remake(**changes: Any) -> gymnasium.Env[Any, Any]:
         return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
 
-    return (RemoteBatchedEnv if batched else RemoteVectorEnv)(dialers, remake)
+    return (RemoteBatchedEnv if batched else RemoteVectorEnv)(sessions, remake)

@@ -2,14 +2,17 @@
 
 import builtins
 import functools
+from typing import Any
 
 import gymnasium
 
 from agent_client.errors import (
     EncodeError,
     EnvironmentCrashed,
+    EpisodeLost,
     InputError,
     LimitError,
+    PlayerMissing,
     ProtocolError,
     RemoteError,
     ServerUnavailable,
@@ -24,6 +27,10 @@ class ResetNeeded(InputError, gymnasium.error.ResetNeeded):
     """What a local environment raises for a step before a reset."""
 
 
+class NoWorld(ServerUnavailable):
+    """This replica does not hold the shared world."""
+
+
 _TYPES: dict[int, type[StepwireError]] = {
     pb.ERROR_CODE_INVALID_ARGUMENT: InputError,
     pb.ERROR_CODE_NOT_FOUND: InputError,
@@ -31,7 +38,9 @@ _TYPES: dict[int, type[StepwireError]] = {
     pb.ERROR_CODE_UNSENDABLE: EncodeError,
     pb.ERROR_CODE_LIMIT: LimitError,
     pb.ERROR_CODE_UNSUPPORTED: ProtocolError,
-    pb.ERROR_CODE_UNAVAILABLE: ServerUnavailable,
+    pb.ERROR_CODE_NO_WORLD: NoWorld,
+    pb.ERROR_CODE_PLAYER_MISSING: PlayerMissing,
+    pb.ERROR_CODE_EPISODE_LOST: EpisodeLost,
 }
 _KNOWN_MODULES = {"builtins": builtins, "gymnasium.error": gymnasium.error}
 
@@ -60,7 +69,7 @@ def _remote_error(error: pb.Error, env_id: str, opening: bool) -> RemoteError:
     names = [name.rpartition(".") for name in error.types]
     type_name = names[0][2] if names else "an error"
     known = (getattr(_KNOWN_MODULES.get(module), name, None) for module, _, name in names)
-    base = next((kind for kind in known if isinstance(kind, type) and issubclass(kind, Exception)), Exception)
+    base: Any = next((kind for kind in known if isinstance(kind, type) and issubclass(kind, Exception)), Exception)
     # A constructor that refuses its arguments was given bad input.
     raised = _mixed(base, opening and base in (TypeError, ValueError))(f"{env_id} raised {type_name}: {error.message}")
     raised.type_name, raised.remote_message, raised.remote_traceback = type_name, error.message, error.traceback

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from agent_client.errors import InputError
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import encode_value
@@ -12,11 +15,13 @@ WrapperRequest = str | tuple[str, Mapping[str, Any]]
 
 
 def recipe(
-    env_id: str, form: pb.Form, wrappers: Sequence[WrapperRequest], arguments: Mapping[str, Any]
+    env_id: str, form: pb.Form, wrappers: Sequence[WrapperRequest], arguments: Mapping[str, Any], count: int = 1
 ) -> pb.OpenRequest:
     if not isinstance(env_id, str):
         raise InputError(f"An environment's id is text, such as 'CartPole-v1', not {type(env_id).__name__}.")
-    request = pb.OpenRequest(env_id=env_id, form=form, num_envs=1, accept_lz4=True)
+    if isinstance(count, bool) or not hasattr(count, "__index__") or not 0 < count < 1 << 32:
+        raise InputError(f"The number of environments must be a whole number above 0, not {count!r}.")
+    request = pb.OpenRequest(env_id=env_id, form=form, num_envs=count, accept_lz4=True)
     encode_value(dict(arguments), request.arguments, name="The argument ")
     for wrapper in [wrappers] if isinstance(wrappers, str) else wrappers:
         match wrapper:
@@ -38,6 +43,26 @@ def reset(seeds: Sequence[Any], options: Any, mask: Sequence[bool] = ()) -> pb.S
         encode_value(seed, request.reset.seeds.add(), name="seed")
     encode_value(options, request.reset.options, name="options")
     return request
+
+
+def spread_seed(seed: Any, count: int) -> Sequence[Any]:
+    """A seed for each of `count` environments, or none at all."""
+    if seed is None or isinstance(seed, int):
+        return () if seed is None else range(seed, seed + count)
+    if not hasattr(seed, "__len__") or len(seed) != count:
+        raise InputError(f"seed must be an int, None or a list of {count} of those, not {seed!r}.")
+    return list(seed)
+
+
+def reset_mask(options: Mapping[str, Any] | None, count: int) -> NDArray[np.bool_]:
+    mask = (options or {}).get("reset_mask", np.ones(count, bool))
+    if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == (count,) and mask.any()):
+        raise InputError(f"reset_mask must be a bool array of shape ({count},) with a True in it, not {mask!r}.")
+    return mask
+
+
+def without_mask(options: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    return None if options is None else {key: value for key, value in options.items() if key != "reset_mask"}
 
 
 def step(action: Any) -> pb.SessionRequest:

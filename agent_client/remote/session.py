@@ -5,11 +5,10 @@ import logging
 import time
 
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
-from agent_client.remote.dialer import Dialer, Line, check_pairing
+from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check_pairing
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
 from agent_client.remote.journal import Journal
 from agent_client.remote.stats import RemoteStats
-from env_service.wire.limits import MIB
 from env_service.wire.stream import refuse_forked_child
 from env_service.wire.v1 import environment_pb2 as pb
 
@@ -19,31 +18,32 @@ MAX_LOSSES = 5
 """How often one request may lose its worker or server through no visible fault of its own."""
 
 _SECONDS_BETWEEN_MOVES = 0.5
-_ABANDONING_FORMS = (pb.FORM_VECTOR, pb.FORM_BATCHED)
+_ABANDONING_FORMS = (pb.FORM_VECTOR, pb.FORM_BATCHED, pb.FORM_PARALLEL_VECTOR)
 
 
 class Session:
     """`send` a request, then `receive` its response. A request is applied exactly once, whatever is lost in between."""
 
-    def __init__(self, dialer: Dialer, stats: RemoteStats, journal: Journal | None = None) -> None:
+    def __init__(self, dialer: Dialer, stats: RemoteStats | None = None, journal: Journal | None = None) -> None:
         """With a `journal`, the session goes on from it, and `lost` says where it could not."""
         self.dialer = dialer
-        self.journal = journal or new_journal(dialer)
-        line = dialer.dial(self.journal, dialer.connection.connect_timeout, recovering=False)
+        self.stats = stats or RemoteStats()
+        line = dialer.dial(journal, dialer.connection.connect_timeout, recovering=False)
+        self.journal = journal or Journal(line.opened.slots or 1, dialer.connection.max_log_bytes)
         self.opened = line.opened
         self.lost = line.lost
-        """The slots that hold another episode than the caller thinks, and why. A step reports them; a reset clears them."""
+        """The slots that hold another episode than the caller thinks, and why. A step or a reset settles them."""
         self.abandoned: list[int] = []
         """The lost slots that the last step truncated."""
         self.observation = line.observation
         self._line: Line | None = line
-        self._stats = stats
         self._pending: pb.SessionRequest | None = None
         self._payload: bytes | None = None  # the pending request, if it is on its way
         self._sent_at = 0.0
         self._move_at: float | None = None
         self._unmovable = False
         self._loss_reported = False
+        self._cause = ""
         self._closed = False
 
     def exchange(self, request: pb.SessionRequest) -> pb.SessionResponse:
@@ -74,11 +74,11 @@ class Session:
             response = self._await(request)
         except EpisodeLost:
             raise
-        except BaseException:
+        except BaseException as error:
             # A response may still come, as after Ctrl-C. The next request starts from before this one, on a new line.
-            self._hang_up()
+            self._hang_up(f"the last request ended in {type(error).__name__}")
             raise
-        now, stats = time.perf_counter(), self._stats
+        now, stats = time.perf_counter(), self.stats
         stats.round_trips += 1
         stats.round_trip_seconds += now - self._sent_at
         stats.wait_seconds += now - waiting_since
@@ -88,7 +88,7 @@ class Session:
         """Take back the request under way, if there is one."""
         if self._pending is not None:
             self._pending = None
-            self._hang_up()
+            self._hang_up("a request was taken back")
 
     @property
     def busy(self) -> bool:
@@ -103,7 +103,7 @@ class Session:
     def _transmit(self, line: Line, request: pb.SessionRequest) -> None:
         if self.lost and request.HasField("step"):
             if self.dialer.recipe.form not in _ABANDONING_FORMS:
-                self._stats.lost_episodes += not self._loss_reported
+                self.stats.lost_episodes += not self._loss_reported
                 self._loss_reported = True
                 raise EpisodeLost(
                     f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another."
@@ -115,14 +115,13 @@ class Session:
 
     def _await(self, request: pb.SessionRequest) -> pb.SessionResponse:
         losses = crashes = 0
-        cause = "an interrupted request"
         while True:
             line = None
             try:
-                line = self._line or self._recover(cause)
+                line = self._line or self._recover()
                 if self._payload is None:
                     self._transmit(line, request)
-                response = line.receive(quick=request.HasField("step"))
+                response = line.receive(self._patience(request))
                 if response.error.code not in ENDS_STREAM:
                     return response
                 raise to_exception(response.error, self.opened.env_id, line.stream.address)
@@ -142,42 +141,51 @@ class Session:
                 if losses >= MAX_LOSSES:
                     message = f"{self.opened.env_id} was cut off {losses} times at the same request. Last, {cause}."
                     raise EnvironmentCrashed(message) from None
-            self._hang_up()
+            self._hang_up(cause)
+
+    def _patience(self, request: pb.SessionRequest) -> float:
+        """Seconds to wait beyond those that a step gets."""
+        return 0 if request.HasField("step") else SLOW_REQUEST_SECONDS
 
     def _accept(self, request: pb.SessionRequest, response: pb.SessionResponse) -> pb.SessionResponse:
         assert self._payload is not None
         assert self._line is not None
-        name = response.WhichOneof("response")
-        self.abandoned = []
-        if response.HasField("progress"):
-            self.journal.record(self._payload, response.progress)
-            if self.lost:
-                self._settle_losses(request)
-        elif name in ("step", "reset"):
-            self.journal.give_up("its server does not support recovery")
-            self._settle_losses(request)
+        self._record(request, self._payload, response)
         if response.draining and self._move_at is None:
             self._move_at = 0.0
-        if name == "error":
+        if response.HasField("error"):
             raise to_exception(response.error, self.opened.env_id, self._line.stream.address)
         check_pairing(request, response)
         return response
+
+    def _record(self, request: pb.SessionRequest, payload: bytes, response: pb.SessionResponse) -> None:
+        self.abandoned = []
+        if response.HasField("progress"):
+            self.journal.record(payload, response.progress)
+        elif response.WhichOneof("response") in ("step", "reset"):
+            self.journal.give_up("its server does not support recovery")
+        if self.lost and not response.HasField("error"):
+            self._settle_losses(request)
 
     def _settle_losses(self, request: pb.SessionRequest) -> None:
         if request.HasField("step"):
             self.abandoned, self.lost = list(request.step.abandon), {}
         elif request.HasField("reset"):
             mask, self._loss_reported = request.reset.mask, False
-            self.lost = {slot: why for slot, why in self.lost.items() if mask and not mask[slot]}
+            # A batched form is one slot, which a reset of only some of its games does not settle.
+            settled = mask if len(mask) == self.journal.slots else [all(mask)] * self.journal.slots
+            self.lost = {slot: why for slot, why in self.lost.items() if not settled[slot]}
 
-    def _recover(self, cause: str) -> Line:
+    def _recover(self) -> Line:
         connection, started = self.dialer.connection, time.monotonic()
         if not connection.recover and self.journal.checksums is not None:
             self.journal.give_up("recovery is off")
         line = self.dialer.dial(self.journal, connection.recovery_timeout, recovering=True)
         self._adopt(line)
         seconds = time.monotonic() - started
-        log.info("%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, line.stream.address, seconds, cause)
+        log.info(
+            "%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, line.stream.address, seconds, self._cause
+        )
         for reason in dict.fromkeys(line.lost.values()):
             log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)
         return line
@@ -202,17 +210,13 @@ class Session:
 
     def _adopt(self, line: Line) -> None:
         self._line, self._move_at, self._unmovable = line, None, False
-        self._stats.recoveries += 1
+        self.stats.recoveries += 1
         self.lost = line.lost | self.lost
         # Until its next mark, a lost slot's log describes an episode that this server does not hold.
         self.journal.gaps |= self.lost
 
-    def _hang_up(self) -> None:
+    def _hang_up(self, cause: str) -> None:
+        self._cause = cause
         if self._line:
             self._line.stream.close()
         self._line = self._payload = self._move_at = None
-
-
-def new_journal(dialer: Dialer) -> Journal:
-    slots = dialer.recipe.num_envs if dialer.recipe.form == pb.FORM_VECTOR else 1
-    return Journal(slots, int(dialer.connection.max_log_mib * MIB))

@@ -1,15 +1,15 @@
 """The sessions that one vector environment spans, addressed as one."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium import Space
 
 from agent_client.errors import StepwireError
 from agent_client.remote.session import Session
+from env_service.wire.batches import stack, unstack
 from env_service.wire.v1 import environment_pb2 as pb
 
 
@@ -63,20 +63,3 @@ class Shards:
     def close(self) -> None:
         for session in self.sessions:
             session.close()
-
-
-def unstack(space: Space[Any], batch: Any) -> list[Any]:
-    """The elements of `space` in a batch of them."""
-    if isinstance(space, spaces.Dict):
-        return [dict(zip(space, row, strict=True)) for row in _rows(space.values(), [batch[key] for key in space])]
-    if isinstance(space, spaces.Tuple):
-        return _rows(space.spaces, batch)
-    return list(batch)
-
-
-def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
-    return concatenate(space, elements, create_empty_array(space, len(elements)))
-
-
-def _rows(parts: Iterable[Space[Any]], columns: Sequence[Any]) -> list[tuple[Any, ...]]:
-    return list(zip(*(unstack(part, column) for part, column in zip(parts, columns, strict=True)), strict=True))

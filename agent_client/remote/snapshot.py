@@ -12,9 +12,7 @@ from xxhash import xxh3_64_intdigest
 from agent_client.errors import InputError, ProtocolError, SnapshotError
 from agent_client.remote.journal import Journal
 from agent_client.remote.session import Session
-from agent_client.remote.stats import RemoteStats
 from env_service.wire.files import atomic_write
-from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import snapshot_pb2
 from env_service.wire.values import decode_dict, decode_value, encode_value, parse
@@ -77,6 +75,7 @@ class Snapshot:
 
 def take(sessions: Sequence[Session], client_state: Any = None) -> Snapshot:
     message = snapshot_pb2.Snapshot(client_state=encode_value(client_state))
+    _refuse_seats(sessions[0])
     for session in sessions:
         if session.busy:
             raise InputError("A step is still under way. Call step_wait() first.")
@@ -92,10 +91,11 @@ def take(sessions: Sequence[Session], client_state: Any = None) -> Snapshot:
     return Snapshot(message)
 
 
-def reopen(snapshot: Snapshot, sessions: Sequence[Session], stats: RemoteStats) -> tuple[list[Session], Any]:
+def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Session], Any]:
     """Return new sessions at the snapshot's moment, and its client state. Only success closes the old `sessions`."""
     if not isinstance(snapshot, Snapshot):
         raise InputError(f"restore takes a Snapshot, not {type(snapshot).__name__}. Snapshot.load reads a file.")
+    _refuse_seats(sessions[0])
     parts, dialer = snapshot._message.parts, sessions[0].dialer
     ours = _identity([session.dialer.recipe for session in sessions]) | {"id": sessions[0].opened.env_id}
     for key, theirs in _identity([part.recipe for part in parts]).items():
@@ -109,9 +109,9 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session], stats: RemoteStats) 
             recipe = pb.OpenRequest()
             recipe.CopyFrom(dialer.recipe)
             recipe.num_envs = part.recipe.num_envs
-            journal = Journal.from_request(part.history, part.checksums, int(dialer.connection.max_log_mib * MIB))
+            journal = Journal.from_request(part.history, part.checksums, dialer.connection.max_log_bytes)
             own = dataclasses.replace(dialer, recipe=recipe, preferred=index if len(parts) > 1 else None)
-            fresh.append(Session(own, stats, journal))
+            fresh.append(Session(own, sessions[0].stats, journal))
             for reason in fresh[-1].lost.values():
                 raise SnapshotError(f"The snapshot of {snapshot.env_id} cannot be restored exactly: {reason}.")
     except BaseException:
@@ -121,6 +121,11 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session], stats: RemoteStats) 
     for session in sessions:
         session.close()
     return fresh, decode_value(snapshot._message.client_state)
+
+
+def _refuse_seats(session: Session) -> None:
+    if session.dialer.recipe.HasField("seat"):
+        raise SnapshotError("A seat cannot take or restore a snapshot, because the world is not its own.")
 
 
 def _identity(recipes: Sequence[pb.OpenRequest]) -> dict[str, Any]:

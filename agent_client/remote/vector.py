@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from agent_client.errors import InputError, ProtocolError
 from agent_client.remote import requests
 from agent_client.remote.description import describe
-from agent_client.remote.dialer import Dialer
 from agent_client.remote.failures import ResetNeeded
+from agent_client.remote.results import every
 from agent_client.remote.session import Session
-from agent_client.remote.shards import Shards, stack, unstack
+from agent_client.remote.shards import Shards
 from agent_client.remote.snapshot import Snapshot, reopen, take
-from agent_client.remote.stats import RemoteStats
 from env_service.wire.actions import ARRAY_SPACES, check_actions
 from env_service.wire.autoreset import AUTORESET_MODES
+from env_service.wire.batches import stack, unstack
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
@@ -35,9 +35,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     That step did not happen in any game, so a learner must not store it.
     """
 
-    def __init__(self, dialers: Sequence[Dialer], remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
-        self.stats = RemoteStats()
-        self._shards = Shards([Session(dialer, self.stats) for dialer in dialers])
+    def __init__(self, sessions: Sequence[Session], remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
+        self.stats = sessions[0].stats
+        self._shards = Shards(sessions)
         opened = self._shards.sessions[0].opened
         if opened.autoreset not in AUTORESET_MODES:
             raise ProtocolError("The server did not say which autoreset mode is in force.")
@@ -59,9 +59,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        mask = np.ones(self.num_envs, bool)
-        if options is not None and "reset_mask" in options:
-            mask = self._checked_mask(options["reset_mask"])
+        mask = requests.reset_mask(options, self.num_envs)
+        if not self._seen and not mask.all():
+            raise ResetNeeded("The first reset must cover every environment, so it cannot have a reset_mask.")
         responses = self._shards.exchange(self._reset_requests(seed, options, mask))
         self._ended &= ~mask
         return self._read([response.reset for response in responses], self._lost(lambda session: session.lost) & ~mask)
@@ -90,14 +90,14 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def render(self) -> tuple[Any, ...]:
         responses = self._shards.exchange([requests.render() for _ in self._shards])
-        return _gather([response.render.frames for response in responses])
+        return sum((every(response.render.frames) for response in responses), ())
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each environment, or read an attribute that is not one. The operator must allow the name."""
         if name == "render":
             return self.render()
         responses = self._shards.exchange([requests.call(name, args, kwargs) for _ in self._shards])
-        return _gather([response.call.results for response in responses])
+        return sum((every(response.call.results) for response in responses), ())
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -119,7 +119,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def restore(self, snapshot: Snapshot) -> Any:
         """Go to a snapshot's moment and return its observations, or raise SnapshotError and stay as before."""
-        sessions, self._ended = reopen(snapshot, self._shards.sessions, self.stats)
+        sessions, self._ended = reopen(snapshot, self._shards.sessions)
         self._shards = Shards(sessions)
         self._seen = [session.observation for session in sessions]
         return self._last_observations() if self._seen[0].WhichOneof("kind") else None
@@ -133,30 +133,14 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _checked_mask(self, mask: Any) -> NDArray[np.bool_]:
-        if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == (self.num_envs,) and mask.any()):
-            raise InputError(f"reset_mask must be a bool array of shape ({self.num_envs},) with a True, not {mask!r}.")
-        if not self._seen and not mask.all():
-            raise ResetNeeded("The first reset must cover every environment, so it cannot have a reset_mask.")
-        return mask
-
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
-        seeds = [seed + i for i in range(self.num_envs)] if isinstance(seed, int) else seed
-        if seeds is not None and (not hasattr(seeds, "__len__") or len(seeds) != self.num_envs):
-            raise InputError(f"seed must be an int, None or a list of {self.num_envs} of those, not {seed!r}.")
-        options = options and {key: value for key, value in options.items() if key != "reset_mask"}
-        return [
-            requests.reset(() if seeds is None else seeds[span], options, mask[span].tolist())
-            for span in self._shards.spans
-        ]
+        seeds, options = requests.spread_seed(seed, self.num_envs), requests.without_mask(options)
+        return [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         space = self.single_action_space
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
-            try:
-                actions = unstack(space, actions)
-            except (TypeError, ValueError, KeyError, IndexError):
-                raise InputError(f"The actions, {actions!r:.200}, are not a batch of {space}.") from None
+            actions = unstack(space, actions)
         if len(self._shards.sessions) == 1:
             return [requests.step(actions)]
         # Each server checks only its own part, and by then the others would have stepped.
@@ -167,7 +151,8 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def _read(self, results: Sequence[Any], keep: NDArray[np.bool_] | None) -> tuple[Any, dict[str, Any]]:
         """Return the observations and infos. The slots in `keep` go on showing their last observation."""
-        batches, infos = [], {}
+        batches = []
+        infos: dict[str, Any] = {}
         for result, span in zip(results, self._shards.spans, strict=True):
             budget = Budget()
             batches.append(decode_value(result.observation, budget))
@@ -228,7 +213,7 @@ class RemoteBatchedEnv(RemoteVectorEnv):
         self._shards.exchange([requests.set_attr(name, [values])])
 
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
-        # The mask of its one slot tells the session whether this reset ends all that it may have lost.
+        # The mask of its one slot tells the session whether this reset starts every game anew.
         return [requests.reset([seed], options, [bool(mask.all())])]
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
@@ -239,8 +224,3 @@ class RemoteBatchedEnv(RemoteVectorEnv):
 
     def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
         return np.full(self.num_envs, bool(slots_of(self._shards.sessions[0])))
-
-
-def _gather(parts: Sequence[Sequence[Value]]) -> tuple[Any, ...]:
-    budgets = [Budget() for _ in parts]
-    return tuple(decode_value(value, budget) for part, budget in zip(parts, budgets, strict=True) for value in part)

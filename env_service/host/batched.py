@@ -36,9 +36,7 @@ class Batched(Hosted):
         (seed,), options = self.read_reset(request)
         self.changed = True
         if slot.started and isinstance(options, dict) and not np.all(options.get("reset_mask", True)):
-            # The other games go on, so this is no point to rebuild from.
-            slot.observation, info = slot.env.reset(seed=seed, options=options)
-            slot.note((slot.observation, info))
+            info = slot.reset_part(seed, options)
         else:
             if isinstance(options, dict) and "reset_mask" in options:
                 del options["reset_mask"]

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+import pettingzoo
+from gymnasium.envs.registration import load_env_creator
 
-import env_service.games  # noqa: F401 (registers the built-in games)
+from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 from env_service.host.failures import NotOffered
 from env_service.host.policy import WRAPPERS, Policy
 from env_service.host.realtime import RealTime
@@ -18,12 +19,29 @@ from env_service.wire.errors import InputError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict
 
+_REGISTRIES: dict[pb.Form, dict[str, Any]] = {
+    pb.FORM_SINGLE: gymnasium.registry,
+    pb.FORM_VECTOR: gymnasium.registry,
+    pb.FORM_BATCHED: gymnasium.registry,
+    pb.FORM_PARALLEL: pettingzoo.parallel_registry,
+    pb.FORM_PARALLEL_VECTOR: pettingzoo.parallel_registry,
+    pb.FORM_AEC: pettingzoo.aec_registry,
+}
+_OPENED_BY = {
+    pb.FORM_SINGLE: "make",
+    pb.FORM_VECTOR: "make_vec",
+    pb.FORM_BATCHED: 'make_vec with vectorization_mode="vector_entry_point"',
+    pb.FORM_PARALLEL: "make_parallel",
+    pb.FORM_PARALLEL_VECTOR: "make_parallel_vec",
+    pb.FORM_AEC: "make_aec",
+}
+# They register their games when imported, and are used if they are installed.
+_WELL_KNOWN_PACKAGES = ("ale_py", "mpe2")
+
 
 class Catalog:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        with contextlib.suppress(ImportError):
-            importlib.import_module("ale_py")  # registers the Atari games
         sys.path.append(str(Path.cwd()))
         for module in policy.imports:
             try:
@@ -32,8 +50,18 @@ class Catalog:
                 raise InputError(f"--import {module} failed with {type(error).__name__}: {error}") from error
 
     def listing(self) -> pb.ListEnvironmentsResponse:
-        offers = [pb.Offer(env_id=env_id, forms=self._forms(spec)) for env_id, spec in sorted(self._offered().items())]
+        offers = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
         return pb.ListEnvironmentsResponse(environments=offers, wrappers=WRAPPERS)
+
+    def find(self, request: pb.OpenRequest) -> Any:
+        """The spec of what is asked for. Never `gymnasium.spec`, which imports the module in "module:Name"."""
+        env_id, form = request.env_id, request.form or pb.FORM_SINGLE
+        if not self._forms(env_id):
+            env_id = self._newest_version(env_id)
+        if form not in (forms := self._forms(env_id)):
+            ways = ", ".join(_OPENED_BY[known] for known in forms)
+            raise InputError(f"{env_id} cannot be opened by {_OPENED_BY[form]}. This server offers it through {ways}.")
+        return _REGISTRIES[form][env_id]
 
     def make(self, request: pb.OpenRequest) -> gymnasium.Env[Any, Any]:
         spec, arguments = self._admit(request)
@@ -51,18 +79,26 @@ class Catalog:
 
     def make_batched(self, request: pb.OpenRequest) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
         spec, arguments = self._admit(request)
-        if request.wrappers:
-            raise InputError('Wrappers cannot be used with vectorization_mode="vector_entry_point".')
         # Not every batched form takes this argument, and those that do not have Gymnasium's default.
         if request.autoreset not in (pb.AUTORESET_UNSPECIFIED, pb.AUTORESET_NEXT_STEP):
             arguments["autoreset_mode"] = AUTORESET_MODES[request.autoreset]
         return gymnasium.make_vec(spec, request.num_envs or 1, "vector_entry_point", **arguments)
 
-    def _admit(self, request: pb.OpenRequest) -> tuple[EnvSpec, dict[str, Any]]:
-        spec = self._find(request.env_id)
-        if (request.form or pb.FORM_SINGLE) not in self._forms(spec):
-            lacks = "batched form of its own" if request.form == pb.FORM_BATCHED else "form but its own batched one"
-            raise InputError(f"On this server {spec.id} has no {lacks}. Use the other vectorization_mode.")
+    def make_game(self, request: pb.OpenRequest) -> Any:
+        spec, arguments = self._admit(request)
+        return pettingzoo.make("aec" if request.form == pb.FORM_AEC else "parallel", spec, **arguments)
+
+    def has_batched_game(self, request: pb.OpenRequest) -> bool:
+        return self.find(request).id in PARALLEL_VECTOR_ENTRY_POINTS
+
+    def make_batched_game(self, request: pb.OpenRequest) -> Any:
+        spec, arguments = self._admit(request)
+        return load_env_creator(PARALLEL_VECTOR_ENTRY_POINTS[spec.id])(num_worlds=request.num_envs or 1, **arguments)
+
+    def _admit(self, request: pb.OpenRequest) -> tuple[Any, dict[str, Any]]:
+        spec = self.find(request)
+        if request.wrappers and request.form not in (pb.FORM_UNSPECIFIED, pb.FORM_SINGLE, pb.FORM_VECTOR):
+            raise InputError(f"Wrappers cannot be used with {_OPENED_BY[request.form]}.")
         arguments = decode_dict(request.arguments, name="The arguments")
         self.policy.check_arguments(arguments, "argument")
         if arguments.get("render_mode") == "human":
@@ -71,24 +107,33 @@ class Catalog:
             raise InputError("The argument 'game' would load another ROM. Open that game by its own id.")
         return spec, arguments
 
-    def _find(self, env_id: str) -> EnvSpec:
-        """Never `gymnasium.spec`, which imports the module in "module:Name"."""
-        spec = gymnasium.registry.get(env_id)
-        if spec and self.policy.offers(env_id):
-            return spec
+    def _newest_version(self, name: str) -> str:
         offered = self._offered()
-        versions = [known for known in offered.values() if known.id == f"{env_id}-v{known.version}"]
+        versions = [known for known in offered if known.rpartition("-v")[0] == name]
         if versions:
-            return max(versions, key=lambda known: known.version or 0)
-        if ":" in env_id:
+            return max(versions, key=lambda known: (len(known), known))
+        if ":" in name:
             remedy = " A client cannot import modules: start the server with --import."
         else:
             remedy = " `env-service list` shows what it offers; --import and --allow add to that."
-        raise NotOffered(f"The server does not offer {env_id[:200]!r}.{did_you_mean(env_id, offered)}{remedy}")
+        raise NotOffered(f"The server does not offer {name[:200]!r}.{did_you_mean(name, offered)}{remedy}")
 
-    def _offered(self) -> dict[str, EnvSpec]:
-        return {env_id: spec for env_id, spec in gymnasium.registry.items() if self.policy.offers(env_id)}
+    def _offered(self) -> list[str]:
+        known = {env_id for registry in _REGISTRIES.values() for env_id in registry}
+        return sorted(env_id for env_id in known if self._forms(env_id))
 
-    def _forms(self, spec: EnvSpec) -> list[pb.Form]:
-        forms = [pb.FORM_SINGLE, pb.FORM_VECTOR] if spec.entry_point else []
-        return [*forms, pb.FORM_BATCHED] if spec.vector_entry_point and not self.policy.realtime else forms
+    def _forms(self, env_id: str) -> list[pb.Form]:
+        forms = []
+        for form, registry in _REGISTRIES.items():
+            creator = getattr(
+                registry.get(env_id), "vector_entry_point" if form == pb.FORM_BATCHED else "entry_point", None
+            )
+            if creator and not (self.policy.realtime and form not in (pb.FORM_SINGLE, pb.FORM_VECTOR)):
+                forms.append(form)
+        return forms if self.policy.offers(env_id) else []
+
+
+def import_well_known_packages() -> None:
+    for package in _WELL_KNOWN_PACKAGES:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(package)

@@ -14,11 +14,15 @@ from env_service.wire.values import encode_value
 def describe(env: Any, out: pb.OpenResponse) -> None:
     """Write the id, metadata, render mode and spec. A key that cannot be sent is left out, with a warning."""
     metadata = {key: value for key, value in env.metadata.items() if key != "autoreset_mode"}
-    encode_value(_sendable(metadata, "metadata", out), out.metadata)
-    out.render_mode = env.render_mode or ""
+    describe_rendering(metadata, env.render_mode, out)
     spec = env.spec or env.unwrapped.spec
     out.env_id = spec.id
     encode_value(_spec_fields(spec, out), out.spec)
+
+
+def describe_rendering(metadata: Mapping[str, Any], render_mode: str | None, out: pb.OpenResponse) -> None:
+    encode_value(_sendable(metadata, "metadata", out), out.metadata)
+    out.render_mode = render_mode or ""
 
 
 def _spec_fields(spec: EnvSpec, out: pb.OpenResponse) -> dict[str, Any]:

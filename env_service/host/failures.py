@@ -2,7 +2,7 @@
 
 import traceback
 
-from env_service.wire.errors import EncodeError, InputError, LimitError, ProtocolError
+from env_service.wire.errors import EncodeError, EpisodeLost, InputError, LimitError, PlayerMissing, ProtocolError
 from env_service.wire.v1 import environment_pb2 as pb
 
 _MAX_TEXT = 64 * 1024
@@ -22,6 +22,8 @@ _CODES: list[tuple[type[Exception] | tuple[type[Exception], ...], pb.ErrorCode]]
     ((InputError, ProtocolError), pb.ERROR_CODE_INVALID_ARGUMENT),
     (EncodeError, pb.ERROR_CODE_UNSENDABLE),
     (LimitError, pb.ERROR_CODE_LIMIT),
+    (PlayerMissing, pb.ERROR_CODE_PLAYER_MISSING),
+    (EpisodeLost, pb.ERROR_CODE_EPISODE_LOST),
 ]
 
 
@@ -35,6 +37,10 @@ def to_message(error: BaseException) -> pb.Error:
         types=[f"{kind.__module__}.{kind.__qualname__}" for kind in type(error).__mro__[:-1]],
         traceback=sendable_text("".join(traceback.format_exception(error))),
     )
+
+
+def refusal(error: BaseException) -> pb.SessionResponse:
+    return pb.SessionResponse(error=to_message(error))
 
 
 def sendable_text(text: str) -> str:

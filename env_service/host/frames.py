@@ -6,11 +6,12 @@ relays the message without decoding it.
 
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 _HEADER = struct.Struct("<IBQII")
+_LETTER = struct.Struct("<QI")
 
 
 class Kind(IntEnum):
@@ -18,12 +19,14 @@ class Kind(IntEnum):
     REQUEST = 1
     CLOSE = 2
     LIST = 3
+    SEAT = 4  # from a seat of a shared world: a request or, with no payload, a sign that it still waits
+    UNSEAT = 5  # that seat's stream has ended
     # From a worker:
-    DONE = 4
-    STEPPED = 5
-    RESET = 6
-    FAILED = 7
-    BUSY = 8  # a long request has finished one of its parts, which renews its deadline
+    DONE = 6
+    STEPPED = 7
+    RESET = 8
+    FAILED = 9
+    BUSY = 10  # a long request has finished one of its parts, which renews its deadline
 
 
 class Frame(NamedTuple):
@@ -32,6 +35,19 @@ class Frame(NamedTuple):
     steps: int = 0
     episodes: int = 0
     payload: bytes = b""
+
+
+def pack_letters(letters: Iterable[tuple[int, bytes]]) -> bytes:
+    """The answer to SEAT and UNSEAT holds any number of responses, each for one of the world's sessions."""
+    return b"".join(_LETTER.pack(session, len(response)) + response for session, response in letters)
+
+
+def unpack_letters(payload: bytes) -> Iterator[tuple[int, bytes]]:
+    end = 0
+    while end < len(payload):
+        session, size = _LETTER.unpack_from(payload, end)
+        end += _LETTER.size + size
+        yield session, payload[end - size : end]
 
 
 class Link:

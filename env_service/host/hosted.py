@@ -45,6 +45,7 @@ class Hosted(ABC):
         for index in range(self.slot_count()):
             self.slots.append(self.new_slot(index))
             self.still_busy()
+        out.slots = len(self.slots)
         self.describe(out)
 
     def slot_count(self) -> int:
@@ -136,9 +137,12 @@ class Hosted(ABC):
     def read_reset(self, request: pb.ResetRequest) -> tuple[list[Any], Any]:
         """Return a seed for each slot, and the options."""
         seeds = self.per_slot(request.seeds, "seeds") if request.seeds else [None] * len(self.slots)
+        return seeds, self.read_options(request)
+
+    def read_options(self, request: pb.ResetRequest) -> Any:
         options = decode_value(request.options)
         self.catalog.policy.check_arguments(options, "option")
-        return seeds, options
+        return options
 
     def put_step(self, result: Sequence[Any], out: pb.StepResponse) -> None:
         """Write all but the observation of a step's result, just as the environment gave it."""

@@ -1,14 +1,13 @@
 """The process that forks workers.
 
-It has imported NumPy and Gymnasium, but neither gRPC nor the operator's modules, and it runs no threads. So a fork of it
-is safe, takes milliseconds, and shares most of its memory. It kills its workers when the front process goes.
+It has imported NumPy and Gymnasium, but neither gRPC nor the operator's modules, and it runs no threads. So a fork of
+it is safe, takes milliseconds, and shares most of its memory. It kills its workers when the front process goes.
 
 The front sends a command and a process id, and gets a number back.
 """
 
 import contextlib
 import ctypes
-import json
 import os
 import signal
 import socket
@@ -35,10 +34,11 @@ _PR_SET_PDEATHSIG = 1
 def main() -> None:
     # A supervisor may signal every process of the service. The front then drains, and needs its workers for that.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    fields = json.loads(sys.argv[2])
-    policy = Policy(**{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()})
+    policy = Policy.from_json(sys.argv[2])
 
-    from env_service.host import worker
+    from env_service.host import catalog, worker
+
+    catalog.import_well_known_packages()
 
     workers: set[int] = set()
     with socket.socket(fileno=int(sys.argv[1])) as front, contextlib.suppress(ConnectionError):

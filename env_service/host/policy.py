@@ -1,10 +1,11 @@
 """What the operator allows a client to ask for. Imports nothing heavy, because `--help` needs it."""
 
+import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Self
 
 from env_service.wire.errors import InputError
 
@@ -12,7 +13,7 @@ WRAPPERS = ("AtariPreprocessing", "FrameStackObservation", "GrayscaleObservation
 
 # The largest number that each argument may hold, because a wrapper allocates by them.
 _WRAPPER_CAPS = {"stack_size": 256, "shape": 8192, "screen_size": 8192}
-_ALWAYS_READABLE = ("metadata", "np_random_seed", "render_mode")
+_ALWAYS_READABLE = ("get_keys_to_action", "metadata", "np_random_seed", "render_mode")
 # These would move an environment behind the back of autoreset and recovery.
 _NEVER_REACHABLE = ("reset", "step", "close", "save_state", "load_state")
 
@@ -33,6 +34,14 @@ class Policy:
     realtime: float | None = None
     step_timeout: float = 30.0
     max_message_bytes: int = 0
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+        return cls(**fields)
 
     def offers(self, env_id: str) -> bool:
         return _matches(env_id, self.allow)

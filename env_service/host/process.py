@@ -1,8 +1,6 @@
 """The front process's handles on the nursery and on each worker."""
 
 import contextlib
-import dataclasses
-import json
 import os
 import signal
 import socket
@@ -43,7 +41,7 @@ class Nursery:
         self.failed = False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", nursery.__name__, str(theirs.fileno()), json.dumps(dataclasses.asdict(policy))],
+                [sys.executable, "-m", nursery.__name__, str(theirs.fileno()), policy.to_json()],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # what environments print is not the server's output

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.wrappers import GrayscaleObservation, OrderEnforcing, PassiveEnvChecker, ResizeObservation, TimeLimit
 
+from env_service.host.adapters import Adapter
 from env_service.wire.errors import InputError
 
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
@@ -30,7 +31,8 @@ class Saver:
 def find_saver(env: Any) -> Saver | None:
     core = env.unwrapped
     if callable(getattr(core, "save_state", None)) and callable(getattr(core, "load_state", None)):
-        return Saver(core.save_state, core.load_state, all(type(layer) in _TRANSPARENT for layer in _layers(env)))
+        transparent = all(type(layer) in _TRANSPARENT for layer in _layers(env))
+        return Saver(core.save_state, core.load_state, env.is_bare if isinstance(env, Adapter) else transparent)
     if (ale := sys.modules.get("ale_py")) and isinstance(core, ale.AtariEnv):
         # The emulator's state lacks the last action, which sticky actions repeat. A reset clears that.
         return Saver(
@@ -53,7 +55,7 @@ def save_clocks(env: Any) -> list[int | None]:
 
 
 def load_clocks(env: Any, clocks: list[int]) -> None:
-    limits = [layer for layer in _layers(env) if isinstance(layer, TimeLimit)]
+    limits: list[Any] = [layer for layer in _layers(env) if isinstance(layer, TimeLimit)]
     for layer, elapsed in zip(limits, clocks, strict=True):
         layer._elapsed_steps = int(elapsed)
 

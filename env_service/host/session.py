@@ -5,22 +5,27 @@ from collections.abc import Callable, Sequence
 
 from env_service.host.batched import Batched
 from env_service.host.catalog import Catalog
-from env_service.host.failures import sendable_text, to_message
+from env_service.host.failures import refusal, sendable_text, to_message
 from env_service.host.frames import Frame, Kind
 from env_service.host.hosted import Hosted
+from env_service.host.multi_agent import Parallel, TurnBased
+from env_service.host.parallel_vector import BatchedWorlds, SeparateWorlds
 from env_service.host.single import Single
 from env_service.host.slot import Slot, encode_mark
 from env_service.host.vector import Vector
-from env_service.wire.errors import EncodeError, InputError, LimitError, StepwireError
+from env_service.wire.errors import EncodeError, InputError, LimitError, ProtocolError, StepwireError
 from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 
-FORMS: dict[int, type[Hosted]] = {
+_FORMS: dict[int, type[Hosted]] = {
     pb.FORM_UNSPECIFIED: Single,
     pb.FORM_SINGLE: Single,
     pb.FORM_VECTOR: Vector,
     pb.FORM_BATCHED: Batched,
+    pb.FORM_PARALLEL: Parallel,
+    pb.FORM_PARALLEL_VECTOR: SeparateWorlds,
+    pb.FORM_AEC: TurnBased,
 }
 _OPERATIONS = ("step", "reset", "render", "call", "set_attr")
 _KINDS = {"step": Kind.STEPPED, "reset": Kind.RESET, "error": Kind.FAILED}
@@ -28,23 +33,29 @@ _KINDS = {"step": Kind.STEPPED, "reset": Kind.RESET, "error": Kind.FAILED}
 
 class Session:
     def __init__(self, catalog: Catalog, still_busy: Callable[[], None]) -> None:
+        self.hosted: Hosted | None = None
         self._catalog = catalog
         self._still_busy = still_busy
-        self._hosted: Hosted | None = None
         self._untouched = True
 
-    @staticmethod
-    def refusal(error: BaseException) -> bytes:
-        return pb.SessionResponse(error=to_message(error)).SerializeToString()
-
     def answer(self, payload: bytes) -> Frame:
-        out = pb.SessionResponse()
-        hosted = self._hosted
-        if hosted:
-            hosted.begin_request()
         try:
-            request = parse(pb.SessionRequest, payload)
+            out = self.respond(parse(pb.SessionRequest, payload))
+        except ProtocolError as error:
+            out = refusal(error)
+        response, limit = out.SerializeToString(), self._catalog.policy.max_message_bytes
+        if len(response) > limit:
+            sizes = f"{len(response) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
+            out.error.CopyFrom(to_message(LimitError(f"A response of {sizes} (--max-message-mib).")))
+            response = out.SerializeToString()
+        kind, hosted = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE), self.hosted
+        return Frame(kind, 0, hosted.steps, hosted.episodes, response) if hosted else Frame(kind, payload=response)
+
+    def respond(self, request: pb.SessionRequest) -> pb.SessionResponse:
+        out, hosted = pb.SessionResponse(), self.hosted
+        try:
             if hosted:
+                hosted.begin_request()
                 self._act(hosted, request, out)
             else:
                 self._open(request.open, out.open)
@@ -53,26 +64,20 @@ class Session:
         if hosted and hosted.changed:
             self._untouched = False
             self._write_progress(hosted, out)
-
-        response, limit = out.SerializeToString(), self._catalog.policy.max_message_bytes
-        if len(response) > limit:
-            message = (
-                f"A response of {len(response) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
-            )
-            out.error.CopyFrom(to_message(LimitError(f"{message} (--max-message-mib). Use a smaller batch.")))
-            response = out.SerializeToString()
-        kind = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE)
-        return Frame(kind, 0, hosted.steps, hosted.episodes, response) if hosted else Frame(kind, payload=response)
+        return out
 
     def close(self) -> None:
-        if self._hosted:
-            self._hosted.close()
+        if self.hosted:
+            self.hosted.close()
 
     def _open(self, request: pb.OpenRequest, out: pb.OpenResponse) -> None:
-        if request.form not in FORMS or request.autoreset not in pb.Autoreset.values():
+        if request.form not in _FORMS or request.autoreset not in pb.Autoreset.values():
             raise InputError(f"This server does not know form {request.form} with autoreset {request.autoreset}.")
-        self._hosted = FORMS[request.form](self._catalog, request, self._still_busy)
-        self._hosted.open(out)
+        form = _FORMS[request.form]
+        if form is SeparateWorlds and self._catalog.has_batched_game(request):
+            form = BatchedWorlds
+        self.hosted = form(self._catalog, request, self._still_busy)
+        self.hosted.open(out)
         out.step_timeout_seconds = self._catalog.policy.step_timeout
         out.max_message_bytes = self._catalog.policy.max_message_bytes
 

@@ -14,7 +14,7 @@ from env_service.wire.values import decode_value
 class Single(Hosted):
     def slot_count(self) -> int:
         if self.request.num_envs > 1:
-            raise InputError(f"FORM_SINGLE holds one environment, not {self.request.num_envs}.")
+            raise InputError(f"This form holds one environment, not {self.request.num_envs}.")
         return 1
 
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:

@@ -63,9 +63,11 @@ class Slot:
         self.checksum = fold_step(result, self.checksum)
         return result
 
-    def note(self, value: Any) -> None:
-        """Add to the checksum something else that the client was given."""
-        self.checksum = fold(value, self.checksum)
+    def reset_part(self, seed: Any, options: dict[str, Any]) -> Any:
+        """Reset some games of a batched form. The others go on, so this is no point to rebuild from."""
+        self.observation, info = self.env.reset(seed=seed, options=options)
+        self.checksum = fold((self.observation, info), self.checksum)
+        return info
 
     def get(self, name: str) -> Any:
         return self.env.get_wrapper_attr(name) if hasattr(self.env, "get_wrapper_attr") else getattr(self.env, name)

@@ -27,7 +27,7 @@ class Vector(Hosted):
                 raise InputError(f"Environment {slot.index} of the vector has other spaces than environment 0.")
         super().describe(out)
         self._mode = out.autoreset = self.request.autoreset or pb.AUTORESET_NEXT_STEP
-        self._stacked = create_empty_array(self._observation_space, len(self.slots))
+        self._stacked: Any = create_empty_array(self._observation_space, len(self.slots))
 
     def observation(self) -> Any:
         observations = [slot.observation for slot in self.slots]

@@ -6,9 +6,11 @@ import time
 import numpy as np
 
 from env_service.host.catalog import Catalog
+from env_service.host.failures import refusal
 from env_service.host.frames import Frame, Kind, Link
 from env_service.host.policy import Policy
 from env_service.host.session import Session
+from env_service.host.world.lobby import Lobby
 from env_service.wire.errors import InputError
 
 
@@ -27,7 +29,7 @@ def _serve(link: Link, policy: Policy) -> None:
         catalog = Catalog(policy)
     except InputError as error:
         link.receive()
-        link.send(Frame(Kind.FAILED, payload=Session.refusal(error)))
+        link.send(Frame(Kind.FAILED, payload=refusal(error).SerializeToString()))
         return
 
     sessions: dict[int, Session] = {}
@@ -39,6 +41,7 @@ def _serve(link: Link, policy: Policy) -> None:
             renewed = time.monotonic()
             link.send(Frame(Kind.BUSY))
 
+    lobby = Lobby(catalog, still_busy)
     while True:
         frame = link.receive()
         renewed = time.monotonic()
@@ -50,5 +53,7 @@ def _serve(link: Link, policy: Policy) -> None:
             if frame.session in sessions:
                 sessions.pop(frame.session).close()
             link.send(Frame(Kind.DONE))
+        elif frame.kind in (Kind.SEAT, Kind.UNSEAT):
+            link.send(lobby.answer(frame))
         else:
             link.send(Frame(Kind.DONE, payload=catalog.listing().SerializeToString()))

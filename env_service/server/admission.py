@@ -10,9 +10,9 @@ from env_service.wire.v1 import environment_pb2 as pb
 
 
 class Refusal(Exception):
-    """A session cannot start. `reason` is a metric's label."""
+    """A session cannot start. `reason` is a metric's label, or None if this is no cause for concern."""
 
-    def __init__(self, reason: str, message: str, code: pb.ErrorCode = pb.ERROR_CODE_LIMIT) -> None:
+    def __init__(self, reason: str | None, message: str, code: pb.ErrorCode = pb.ERROR_CODE_LIMIT) -> None:
         super().__init__(message)
         self.reason = reason
         self.code = code

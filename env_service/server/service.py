@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
@@ -12,12 +12,17 @@ from google.protobuf.message import DecodeError
 
 from env_service.host.frames import Frame, Kind
 from env_service.host.pool import Pool
-from env_service.host.process import START_SECONDS, Worker, WorkerLost
+from env_service.host.process import START_SECONDS, WorkerLost
 from env_service.server.admission import Admission, Refusal
 from env_service.server.metrics import ServerMetrics, SessionMetrics
+from env_service.server.tables import Tables
 from env_service.wire.errors import InputError
 from env_service.wire.stream import SERVICE
 from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.world_pb2 import SeatRequest
+
+Ask = Callable[[bytes, float], Frame]
+"""Has a worker answer a request, within a timeout."""
 
 OPEN_SECONDS = 10.0
 """How long a new stream may hold a slot without saying what it wants."""
@@ -33,6 +38,7 @@ class EnvironmentService:
         self._metrics = metrics
         self._step_timeout = step_timeout
         self._start_timeout = max(step_timeout, START_SECONDS)
+        self._tables = Tables(pool, step_timeout)
         self._ids = itertools.count(1)
         self.listing = self._ask_for_listing()
 
@@ -63,39 +69,52 @@ class EnvironmentService:
                 held.enter_context(self._admission.session())
                 first, opening = _read_open(requests, context)
                 held.enter_context(self._admission.environments(opening.num_envs or 1))
-                worker, session = self._pool.acquire(), next(self._ids)
-                held.callback(self._release, worker, session)
-                answer = worker.exchange(Frame(Kind.REQUEST, session, payload=first), self._start_timeout)
+                route = self._seat(opening.seat, context) if opening.HasField("seat") else self._own_session()
+                ask = held.enter_context(route)
+                answer = ask(first, self._start_timeout)
                 if answer.kind != Kind.FAILED:
-                    env_id = pb.SessionResponse.FromString(answer.payload).open.env_id
-                    series = SessionMetrics(self._metrics, env_id)
+                    series = SessionMetrics(self._metrics, pb.SessionResponse.FromString(answer.payload).open.env_id)
                     series.count(first, answer, 0)
                     yield answer.payload
-                    yield from self._relay(requests, worker, session, series)
+                    yield from self._relay(requests, ask, series)
                     return
             self._metrics.refusals.labels("bad_request").inc()
             yield answer.payload
         except Refusal as refusal:
-            self._metrics.refusals.labels(refusal.reason).inc()
+            if refusal.reason:
+                self._metrics.refusals.labels(refusal.reason).inc()
             yield _error(refusal.code, str(refusal))
         except WorkerLost as lost:
             yield _error(lost.code, str(lost))
         except grpc.RpcError:
             return  # the client has gone
 
-    def _relay(
-        self, requests: Iterator[bytes], worker: Worker, session: int, series: SessionMetrics
-    ) -> Iterator[bytes]:
+    def _relay(self, requests: Iterator[bytes], ask: Ask, series: SessionMetrics) -> Iterator[bytes]:
         for request in requests:
             started = time.perf_counter()
-            answer = worker.exchange(Frame(Kind.REQUEST, session, payload=request), self._step_timeout)
+            answer = ask(request, self._step_timeout)
             series.count(request, answer, time.perf_counter() - started)
             yield answer.payload + _DRAINING if self._admission.draining else answer.payload
 
-    def _release(self, worker: Worker, session: int) -> None:
-        with contextlib.suppress(WorkerLost):
-            worker.exchange(Frame(Kind.CLOSE, session), self._step_timeout)
-        self._pool.release(worker)
+    @contextlib.contextmanager
+    def _own_session(self) -> Iterator[Ask]:
+        worker, session = self._pool.acquire(), next(self._ids)
+        try:
+            yield lambda request, timeout: worker.exchange(Frame(Kind.REQUEST, session, payload=request), timeout)
+        finally:
+            with contextlib.suppress(WorkerLost):
+                worker.exchange(Frame(Kind.CLOSE, session), self._step_timeout)
+            self._pool.release(worker)
+
+    @contextlib.contextmanager
+    def _seat(self, asked: SeatRequest, context: grpc.ServicerContext) -> Iterator[Ask]:
+        session = next(self._ids)
+        with self._tables.seat(asked, session) as table:
+            try:
+                yield lambda request, timeout: table.ask(session, request, timeout, context.is_active)
+            finally:
+                # A seat that leaves a draining server cannot come back, so the others must follow it.
+                table.evicted = self._admission.draining
 
 
 def _read_open(requests: Iterator[bytes], context: grpc.ServicerContext) -> tuple[bytes, pb.OpenRequest]:

@@ -71,7 +71,9 @@ def bind_server(
             f"{host} is reachable from other machines and no authentication is set. "
             "Give --token-file or --client-ca, or --insecure if the network is trusted."
         )
-    interceptors = [_RequireToken(read_token(access.token_file), on_refusal)] if access.token_file else []
+    interceptors: list[grpc.ServerInterceptor] = (
+        [_RequireToken(read_token(access.token_file), on_refusal)] if access.token_file else []
+    )
     options = [
         *_BOTH_ENDS,
         ("grpc.max_receive_message_length", max_message_bytes),

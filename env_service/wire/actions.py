@@ -18,9 +18,8 @@ ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 
 def check_action(space: spaces.Space[Any], action: Any, *, name: str = "The action") -> None:
     if not _fits(space, action, ()):
-        shown = np.array2string(action, threshold=12) if isinstance(action, np.ndarray) else reprlib.repr(action)
         shape = f" of shape {action.shape}" if isinstance(action, np.ndarray) and action.shape != space.shape else ""
-        raise InputError(f"{name}, {shown}{shape}, is outside the action space {space}.")
+        raise InputError(f"{name}, {_shown(action)}{shape}, is outside the action space {space}.")
 
 
 def check_actions(space: spaces.Space[Any], actions: Any, count: int, *, ignored: Container[int] = ()) -> None:
@@ -29,11 +28,18 @@ def check_actions(space: spaces.Space[Any], actions: Any, count: int, *, ignored
         return
     sized = isinstance(actions, list | tuple) or (isinstance(actions, np.ndarray) and actions.ndim > 0)
     if not sized or len(actions) != count:
-        given = len(actions) if sized else reprlib.repr(actions)
+        given = len(actions) if sized else _shown(actions)
         raise InputError(f"Expected {count} actions, one for each environment, but got {given}.")
     for slot, action in enumerate(actions):
         if slot not in ignored:
             check_action(space, action, name=f"The action for environment {slot}")
+
+
+def _shown(action: Any) -> str:
+    try:
+        return np.array2string(action, threshold=12) if isinstance(action, np.ndarray) else reprlib.repr(action)
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "a huge number"
 
 
 def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...]) -> bool:
@@ -49,6 +55,11 @@ def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...]) -> bool
             return isinstance(action, Sequence | np.ndarray) and all(
                 _fits(part, item, ()) for part, item in zip(space.spaces, action, strict=True)
             )
+        if isinstance(space, spaces.OneOf) and isinstance(action, tuple):
+            index, item = action
+            return _fits(spaces.Discrete(len(space)), index, ()) and _fits(space.spaces[index], item, ())
+        if isinstance(space, spaces.Sequence) and not space.stack:
+            return isinstance(action, list | tuple) and all(_fits(space.feature_space, item, ()) for item in action)
         return space.contains(action)
     except (TypeError, ValueError, KeyError, IndexError, OverflowError, AttributeError):
         return False

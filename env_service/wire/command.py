@@ -74,6 +74,9 @@ def run_command(command: Callable[[], int | None]) -> NoReturn:
         as_json = json_logs()
         configure_logging()
         status = command() or 0
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
     except (StepwireError, OSError) as error:
         if as_json:
             logging.getLogger(__name__).error("%s", error)

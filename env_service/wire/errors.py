@@ -28,6 +28,14 @@ class ServerUnavailable(StepwireError, ConnectionError):
     """No server could be reached, or the connection to one broke."""
 
 
+class EpisodeLost(StepwireError):
+    """The episode could not be rebuilt after its worker or server was lost. Call `reset` to start another."""
+
+
+class PlayerMissing(StepwireError):
+    """A shared world's turn waited too long for another seat. The request was not played, and can be made again."""
+
+
 class AccessDenied(StepwireError):
     """The token or a TLS certificate was refused."""
 

@@ -12,6 +12,8 @@ from env_service.wire.tensors import CODES, DTYPES, Budget, Unsendable, read_sha
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import TOO_DEEP, decode_value, encode_value
 
+_SPACE_BYTES = 2048  # roughly, for a space's own objects
+
 
 def encode_space(
     space: spaces.Space[Any], out: pb.Space | None = None, *, name: str = "space", compress: bool = False
@@ -23,6 +25,8 @@ def encode_space(
         _write(space, out, name, compress, 0)
     except Unsendable as error:
         raise EncodeError(f"{name} cannot be sent: it holds {error}.") from None
+    except ValueError as error:  # a number or a character that its field cannot hold
+        raise EncodeError(f"{name} cannot be sent: {error}.") from None
     return out
 
 
@@ -65,7 +69,7 @@ def _write(space: Any, out: pb.Space, path: str, compress: bool, depth: int) -> 
         for index, part in enumerate(space.spaces):
             inner(part, parts.spaces.add(), f"[{index}]")
     elif kind is spaces.Dict:
-        out.dict.SetInParent()
+        out.dict.keep_order = not space.sort_keys
         for key, part in space.spaces.items():
             entry = out.dict.entries.add()
             encode_value(key, entry.key, name=f"A key of {path}")
@@ -87,6 +91,14 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
             raise LimitError(f"A space is {TOO_DEEP}.")
         return _read(part, budget, depth + 1)
 
+    def batched(part: pb.Space) -> spaces.Space[Any]:
+        """For a parent that also keeps a batch of its part, which doubles the size with each level of nesting."""
+        before = budget.spent
+        space = inner(part)
+        budget.spend(3 * (budget.spent - before + _SPACE_BYTES))
+        return space
+
+    budget.spend(_SPACE_BYTES)
     match message.WhichOneof("kind"):
         case "box":
             return _read_box(message.box, budget)
@@ -94,7 +106,7 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
             discrete = message.discrete
             return spaces.Discrete(discrete.n, start=discrete.start, dtype=DTYPES[discrete.dtype or pb.D_TYPE_INT64])
         case "multi_binary":
-            shape = read_shape(message.multi_binary.shape)
+            shape = read_shape(message.multi_binary.shape, budget)
             budget.spend(math.prod(shape))  # batching this space allocates its bounds
             return spaces.MultiBinary(shape[0] if message.multi_binary.by_length else shape)
         case "multi_discrete":
@@ -110,12 +122,14 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
             return spaces.OneOf([inner(part) for part in message.one_of.spaces])
         case "dict":
             # A list of pairs keeps its order, where a dict would be sorted.
-            return spaces.Dict([(decode_value(e.key, budget), inner(e.space)) for e in message.dict.entries])
+            pairs = [(decode_value(e.key, budget), inner(e.space)) for e in message.dict.entries]
+            return spaces.Dict(pairs, sort_keys=not message.dict.keep_order)
         case "sequence":
-            return spaces.Sequence(inner(message.sequence.item), stack=message.sequence.stack)
+            sequence = message.sequence
+            return spaces.Sequence((batched if sequence.stack else inner)(sequence.item), stack=sequence.stack)
         case "graph":
             graph = message.graph
-            return spaces.Graph(inner(graph.node), inner(graph.edge) if graph.HasField("edge") else None)
+            return spaces.Graph(batched(graph.node), batched(graph.edge) if graph.HasField("edge") else None)
     raise ProtocolError("A space is missing, or of an unknown kind.")
 
 

@@ -59,7 +59,8 @@ class Stream:
         if self.close.alive and not in_forked_child():
             self._outbox.put(None)
             try:
-                self.receive(1.0)
+                for _ in range(3):  # at most two responses are still to come
+                    self.receive(1.0)
             except StepwireError:
                 pass
             finally:

@@ -36,6 +36,8 @@ CODES: dict[np.dtype[Any], Any] = {dtype: code for code, dtype in DTYPES.items()
 _MAX_AXES = 32
 _LZ4_FROM_BYTES = 4096  # below this a message costs the same whatever it holds
 _LZ4_MUST_SHRINK_TO = 0.75
+_LZ4_BEST_RATIO = 255
+_EMPTY_ROW_BYTES = 64  # what Python spends on a list or a view
 
 
 class Unsendable(Exception):
@@ -47,16 +49,16 @@ class Unsendable(Exception):
 
 
 class Budget:
-    """What is left of the memory that decoding one message may take."""
+    """The memory that decoding one message has taken beyond the message's own size."""
 
-    __slots__ = ("_left",)
+    __slots__ = ("spent",)
 
     def __init__(self) -> None:
-        self._left = MAX_DECOMPRESSED_BYTES
+        self.spent = 0
 
     def spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
+        self.spent += size
+        if self.spent > MAX_DECOMPRESSED_BYTES:
             raise LimitError(
                 f"A message expands past the decompressed size limit of {MAX_DECOMPRESSED_BYTES // MIB} MiB."
             )
@@ -78,7 +80,7 @@ def write_tensor(array: NDArray[Any], out: pb.Tensor, compress: bool) -> None:
     out.dtype = code
     out.shape.extend(array.shape)
     if compress and _LZ4_FROM_BYTES <= array.nbytes <= MAX_DECOMPRESSED_BYTES:
-        packed = lz4.block.compress(np.ascontiguousarray(array).data, store_size=False)
+        packed = lz4.block.compress(np.ascontiguousarray(array).view(np.uint8).data, store_size=False)
         if len(packed) <= _LZ4_MUST_SHRINK_TO * array.nbytes:
             out.lz4, out.data = True, packed
             return None
@@ -91,14 +93,11 @@ def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
     dtype = DTYPES.get(tensor.dtype)
     if dtype is None:
         dtype = _text_dtype(tensor)
-    shape = read_shape(tensor.shape)
+    shape = read_shape(tensor.shape, budget)
     size = math.prod(shape) * dtype.itemsize
     if tensor.lz4:
         budget.spend(size)
-        try:
-            data = lz4.block.decompress(tensor.data, uncompressed_size=size, return_bytearray=True)
-        except (lz4.block.LZ4BlockError, ValueError) as error:
-            raise ProtocolError("A tensor's LZ4 block is damaged, or does not fit its shape.") from error
+        data = _decompress(tensor.data, size)
     else:
         data = bytearray(tensor.data)
     if len(data) != size:
@@ -112,10 +111,24 @@ def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
     return array.astype(dtype.newbyteorder(">")) if tensor.held_big_endian else array
 
 
-def read_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def read_shape(shape: Sequence[int], budget: Budget) -> tuple[int, ...]:
     if len(shape) > _MAX_AXES:
         raise ProtocolError(f"A shape has {len(shape)} axes, and the limit is {_MAX_AXES}.")
-    return tuple(shape[:])  # slicing a repeated field is much quicker than iterating over it
+    axes = tuple(shape[:])  # slicing a repeated field is much quicker than iterating over it
+    if 0 in axes:
+        # An array of a trillion empty rows takes no memory until somebody walks through it.
+        budget.spend(_EMPTY_ROW_BYTES * math.prod(axes[: axes.index(0)]))
+    return axes
+
+
+def _decompress(block: bytes, size: int) -> bytearray:
+    try:
+        if size > _LZ4_BEST_RATIO * len(block):
+            raise ValueError("too short to be worth allocating for")
+        data: bytearray = lz4.block.decompress(block, uncompressed_size=size, return_bytearray=True)
+    except (lz4.block.LZ4BlockError, ValueError) as error:
+        raise ProtocolError("A tensor's LZ4 block is damaged, or does not fit its shape.") from error
+    return data
 
 
 def _text_dtype(tensor: pb.Tensor) -> np.dtype[Any]:

@@ -5,7 +5,7 @@ is refused.
 """
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -28,6 +28,7 @@ _SEQUENCE_FIELDS: dict[type, str] = {
     GraphInstance: "graph",
 }
 _SEQUENCE_TYPES = {field: kind for kind, field in _SEQUENCE_FIELDS.items()}
+_FACTORIES = {kind.__name__: kind for kind in (int, float, bool, str, list, dict, set)}
 _PLAIN_FIELDS = frozenset(("boolean", "integer", "real", "text", "binary"))
 TOO_DEEP = f"nested past the depth limit of {MAX_DEPTH}"
 
@@ -83,7 +84,7 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
             out.text = value
         except ValueError:
             raise Unsendable("text that is not valid Unicode") from None
-    elif isinstance(value, np.generic):
+    elif isinstance(value, np.generic) and kind is value.dtype.type:
         write_tensor(np.asarray(value), out.scalar, False)
     elif value is None:
         out.SetInParent()
@@ -93,8 +94,10 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
         write_tensor(np.asarray(value), out.complex, False)
     elif depth >= MAX_DEPTH:
         raise Unsendable(TOO_DEEP)
-    elif kind is dict or kind is OrderedDict:
-        mapping = out.dict if kind is dict else out.ordered_dict
+    elif kind is dict or kind is OrderedDict or (kind is defaultdict and value.default_factory in _FACTORIES.values()):
+        mapping = out.dict if kind is dict else out.ordered_dict if kind is OrderedDict else out.default_dict
+        if kind is defaultdict:
+            out.default_dict.factory = value.default_factory.__name__
         mapping.SetInParent()
         for key, item in value.items():
             entry = mapping.entries.add()
@@ -143,20 +146,22 @@ def _read(message: Value, budget: Budget, depth: int) -> Any:
         raise LimitError(f"A value is {TOO_DEEP}.")
     try:
         return _read_container(field, content, budget, depth + 1)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, KeyError) as error:
         raise ProtocolError(f"A {field} is malformed: {error}.") from error
 
 
 def _read_container(field: str, content: Any, budget: Budget, depth: int) -> Any:
-    if field in ("dict", "ordered_dict"):
+    if field in ("dict", "ordered_dict", "default_dict"):
         mapping = {_read(e.key, budget, depth): _read(e.value, budget, depth) for e in content.entries}
+        if field == "default_dict":
+            return defaultdict(_FACTORIES[content.factory], mapping)
         return mapping if field == "dict" else OrderedDict(mapping)
     items = [_read(item, budget, depth) for item in content.items]
     if field == "graph":
         return GraphInstance(*items)
     if field != "object_array":
         return _SEQUENCE_TYPES[field](items)
-    shape = read_shape(content.shape)
+    shape = read_shape(content.shape, budget)
     if math.prod(shape) != len(items):
         raise ValueError(f"{len(items)} items do not fill the shape {shape}")
     return np.fromiter(items, object, len(items)).reshape(shape)

@@ -1,4 +1,5 @@
 from env_service.wire.v1 import value_pb2 as _value_pb2
+from env_service.wire.v1 import world_pb2 as _world_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -14,6 +15,9 @@ class Form(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FORM_SINGLE: _ClassVar[Form]
     FORM_VECTOR: _ClassVar[Form]
     FORM_BATCHED: _ClassVar[Form]
+    FORM_PARALLEL: _ClassVar[Form]
+    FORM_PARALLEL_VECTOR: _ClassVar[Form]
+    FORM_AEC: _ClassVar[Form]
 
 class Autoreset(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -35,10 +39,16 @@ class ErrorCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ERROR_CODE_UNAVAILABLE: _ClassVar[ErrorCode]
     ERROR_CODE_CRASHED: _ClassVar[ErrorCode]
     ERROR_CODE_TIMED_OUT: _ClassVar[ErrorCode]
+    ERROR_CODE_NO_WORLD: _ClassVar[ErrorCode]
+    ERROR_CODE_PLAYER_MISSING: _ClassVar[ErrorCode]
+    ERROR_CODE_EPISODE_LOST: _ClassVar[ErrorCode]
 FORM_UNSPECIFIED: Form
 FORM_SINGLE: Form
 FORM_VECTOR: Form
 FORM_BATCHED: Form
+FORM_PARALLEL: Form
+FORM_PARALLEL_VECTOR: Form
+FORM_AEC: Form
 AUTORESET_UNSPECIFIED: Autoreset
 AUTORESET_NEXT_STEP: Autoreset
 AUTORESET_SAME_STEP: Autoreset
@@ -54,6 +64,9 @@ ERROR_CODE_UNSUPPORTED: ErrorCode
 ERROR_CODE_UNAVAILABLE: ErrorCode
 ERROR_CODE_CRASHED: ErrorCode
 ERROR_CODE_TIMED_OUT: ErrorCode
+ERROR_CODE_NO_WORLD: ErrorCode
+ERROR_CODE_PLAYER_MISSING: ErrorCode
+ERROR_CODE_EPISODE_LOST: ErrorCode
 
 class ListEnvironmentsRequest(_message.Message):
     __slots__ = ()
@@ -76,7 +89,7 @@ class Offer(_message.Message):
     def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "sequence")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +97,8 @@ class SessionRequest(_message.Message):
     CALL_FIELD_NUMBER: _ClassVar[int]
     SET_ATTR_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
+    VACATE_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     open: OpenRequest
     reset: ResetRequest
     step: StepRequest
@@ -91,10 +106,12 @@ class SessionRequest(_message.Message):
     call: CallRequest
     set_attr: SetAttrRequest
     restore: RestoreRequest
-    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ...) -> None: ...
+    vacate: VacateRequest
+    sequence: int
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., vacate: _Optional[_Union[VacateRequest, _Mapping]] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "error", "progress", "draining")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "error", "turn", "progress", "draining")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -102,7 +119,9 @@ class SessionResponse(_message.Message):
     CALL_FIELD_NUMBER: _ClassVar[int]
     SET_ATTR_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
+    VACATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    TURN_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     open: OpenResponse
@@ -112,13 +131,15 @@ class SessionResponse(_message.Message):
     call: CallResponse
     set_attr: SetAttrResponse
     restore: RestoreResponse
+    vacate: VacateResponse
     error: Error
+    turn: _world_pb2.Turn
     progress: Progress
     draining: bool
-    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4")
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORM_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +147,7 @@ class OpenRequest(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     WRAPPERS_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_LZ4_FIELD_NUMBER: _ClassVar[int]
+    SEAT_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     form: Form
     num_envs: int
@@ -133,7 +155,8 @@ class OpenRequest(_message.Message):
     arguments: _value_pb2.Value
     wrappers: _containers.RepeatedCompositeFieldContainer[Wrapper]
     accept_lz4: bool
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ...) -> None: ...
+    seat: _world_pb2.SeatRequest
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ...) -> None: ...
 
 class Wrapper(_message.Message):
     __slots__ = ("name", "arguments")
@@ -144,7 +167,7 @@ class Wrapper(_message.Message):
     def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes")
+    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -155,6 +178,11 @@ class OpenResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     STEP_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    POSSIBLE_AGENTS_FIELD_NUMBER: _ClassVar[int]
+    STATE_SPACE_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    OWN_BATCH_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     observation_space: _value_pb2.Space
     action_space: _value_pb2.Space
@@ -165,7 +193,22 @@ class OpenResponse(_message.Message):
     warnings: _containers.RepeatedScalarFieldContainer[str]
     step_timeout_seconds: float
     max_message_bytes: int
-    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ...) -> None: ...
+    slots: int
+    possible_agents: _containers.RepeatedCompositeFieldContainer[Agent]
+    state_space: _value_pb2.Space
+    rules: _world_pb2.WorldRules
+    own_batch: bool
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ...) -> None: ...
+
+class Agent(_message.Message):
+    __slots__ = ("name", "observation_space", "action_space")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    name: _value_pb2.Value
+    observation_space: _value_pb2.Space
+    action_space: _value_pb2.Space
+    def __init__(self, name: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ...) -> None: ...
 
 class ResetRequest(_message.Message):
     __slots__ = ("seeds", "options", "mask")
@@ -262,6 +305,14 @@ class SetAttrRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
 
 class SetAttrResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class VacateRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class VacateResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 

@@ -46,12 +46,12 @@ class JoinRunResponse(_message.Message):
     def __init__(self, standing: _Optional[_Union[Standing, _Mapping]] = ..., run_id: _Optional[str] = ..., run_name: _Optional[str] = ..., seed: _Optional[int] = ..., setup: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class WeightsVersion(_message.Message):
-    __slots__ = ("learner_id", "updates")
-    LEARNER_ID_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("updates", "digest")
     UPDATES_FIELD_NUMBER: _ClassVar[int]
-    learner_id: str
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
     updates: int
-    def __init__(self, learner_id: _Optional[str] = ..., updates: _Optional[int] = ...) -> None: ...
+    digest: int
+    def __init__(self, updates: _Optional[int] = ..., digest: _Optional[int] = ...) -> None: ...
 
 class FetchWeightsRequest(_message.Message):
     __slots__ = ("caller", "held")

@@ -24,47 +24,49 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stepwire/v1/value.proto\x12\x0bstepwire.v1\"}\n\x06Tensor\x12!\n\x05\x64type\x18\x01 \x01(\x0e\x32\x12.stepwire.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0b\n\x03lz4\x18\x04 \x01(\x08\x12\r\n\x05width\x18\x05 \x01(\r\x12\x17\n\x0fheld_big_endian\x18\x06 \x01(\x08\"\xba\x04\n\x05Value\x12\x11\n\x07\x62oolean\x18\x01 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12\x10\n\x06\x62inary\x18\x05 \x01(\x0cH\x00\x12%\n\x06tensor\x18\x06 \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12%\n\x06scalar\x18\x07 \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12#\n\x04list\x18\x08 \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12$\n\x05tuple\x18\t \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12$\n\x04\x64ict\x18\n \x01(\x0b\x32\x14.stepwire.v1.EntriesH\x00\x12$\n\x05graph\x18\x0b \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12\x15\n\x0b\x62ig_integer\x18\x0c \x01(\x0cH\x00\x12&\n\x07\x63omplex\x18\r \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12,\n\x0cordered_dict\x18\x0e \x01(\x0b\x32\x14.stepwire.v1.EntriesH\x00\x12\"\n\x03set\x18\x0f \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12)\n\nfrozen_set\x18\x10 \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12\x30\n\x0cobject_array\x18\x11 \x01(\x0b\x32\x18.stepwire.v1.ObjectArrayH\x00\x42\x06\n\x04kind\"+\n\x06Values\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Value\".\n\x07\x45ntries\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Entry\"K\n\x05\x45ntry\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Value\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Value\"?\n\x0bObjectArray\x12\r\n\x05shape\x18\x01 \x03(\x04\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.stepwire.v1.Value\"\xce\x03\n\x05Space\x12$\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x15.stepwire.v1.BoxSpaceH\x00\x12.\n\x08\x64iscrete\x18\x02 \x01(\x0b\x32\x1a.stepwire.v1.DiscreteSpaceH\x00\x12\x35\n\x0cmulti_binary\x18\x03 \x01(\x0b\x32\x1d.stepwire.v1.MultiBinarySpaceH\x00\x12\x39\n\x0emulti_discrete\x18\x04 \x01(\x0b\x32\x1f.stepwire.v1.MultiDiscreteSpaceH\x00\x12&\n\x04text\x18\x05 \x01(\x0b\x32\x16.stepwire.v1.TextSpaceH\x00\x12$\n\x05tuple\x18\x06 \x01(\x0b\x32\x13.stepwire.v1.SpacesH\x00\x12&\n\x04\x64ict\x18\x07 \x01(\x0b\x32\x16.stepwire.v1.DictSpaceH\x00\x12.\n\x08sequence\x18\x08 \x01(\x0b\x32\x1a.stepwire.v1.SequenceSpaceH\x00\x12(\n\x05graph\x18\t \x01(\x0b\x32\x17.stepwire.v1.GraphSpaceH\x00\x12%\n\x06one_of\x18\n \x01(\x0b\x32\x13.stepwire.v1.SpacesH\x00\x42\x06\n\x04kind\",\n\x06Spaces\x12\"\n\x06spaces\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Space\"\xab\x01\n\x08\x42oxSpace\x12 \n\x03low\x18\x01 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12!\n\x04high\x18\x02 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12,\n\x0funbounded_below\x18\x03 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12,\n\x0funbounded_above\x18\x04 \x01(\x0b\x32\x13.stepwire.v1.Tensor\"L\n\rDiscreteSpace\x12\t\n\x01n\x18\x01 \x01(\x04\x12\r\n\x05start\x18\x02 \x01(\x12\x12!\n\x05\x64type\x18\x03 \x01(\x0e\x32\x12.stepwire.v1.DType\"4\n\x10MultiBinarySpace\x12\r\n\x05shape\x18\x01 \x03(\x04\x12\x11\n\tby_length\x18\x02 \x01(\x08\"]\n\x12MultiDiscreteSpace\x12#\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12\"\n\x05start\x18\x02 \x01(\x0b\x32\x13.stepwire.v1.Tensor\"G\n\tTextSpace\x12\x12\n\nmin_length\x18\x01 \x01(\x04\x12\x12\n\nmax_length\x18\x02 \x01(\x04\x12\x12\n\ncharacters\x18\x03 \x01(\t\"5\n\tDictSpace\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.stepwire.v1.KeyedSpace\"P\n\nKeyedSpace\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Value\x12!\n\x05space\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Space\"@\n\rSequenceSpace\x12 \n\x04item\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Space\x12\r\n\x05stack\x18\x02 \x01(\x08\"P\n\nGraphSpace\x12 \n\x04node\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Space\x12 \n\x04\x65\x64ge\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Space*\x89\x03\n\x05\x44Type\x12\x16\n\x12\x44_TYPE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x44_TYPE_BOOL\x10\x01\x12\x0f\n\x0b\x44_TYPE_INT8\x10\x02\x12\x10\n\x0c\x44_TYPE_INT16\x10\x03\x12\x10\n\x0c\x44_TYPE_INT32\x10\x04\x12\x10\n\x0c\x44_TYPE_INT64\x10\x05\x12\x10\n\x0c\x44_TYPE_UINT8\x10\x06\x12\x11\n\rD_TYPE_UINT16\x10\x07\x12\x11\n\rD_TYPE_UINT32\x10\x08\x12\x11\n\rD_TYPE_UINT64\x10\t\x12\x12\n\x0e\x44_TYPE_FLOAT16\x10\n\x12\x12\n\x0e\x44_TYPE_FLOAT32\x10\x0b\x12\x12\n\x0e\x44_TYPE_FLOAT64\x10\x0c\x12\x14\n\x10\x44_TYPE_COMPLEX64\x10\r\x12\x15\n\x11\x44_TYPE_COMPLEX128\x10\x0e\x12\x16\n\x12\x44_TYPE_LONG_DOUBLE\x10\x0f\x12\x1e\n\x1a\x44_TYPE_COMPLEX_LONG_DOUBLE\x10\x10\x12\x12\n\x0e\x44_TYPE_UNICODE\x10\x11\x12\x10\n\x0c\x44_TYPE_BYTES\x10\x12\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stepwire/v1/value.proto\x12\x0bstepwire.v1\"}\n\x06Tensor\x12!\n\x05\x64type\x18\x01 \x01(\x0e\x32\x12.stepwire.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x04\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0b\n\x03lz4\x18\x04 \x01(\x08\x12\r\n\x05width\x18\x05 \x01(\r\x12\x17\n\x0fheld_big_endian\x18\x06 \x01(\x08\"\xec\x04\n\x05Value\x12\x11\n\x07\x62oolean\x18\x01 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x02 \x01(\x12H\x00\x12\x0e\n\x04real\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12\x10\n\x06\x62inary\x18\x05 \x01(\x0cH\x00\x12%\n\x06tensor\x18\x06 \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12%\n\x06scalar\x18\x07 \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12#\n\x04list\x18\x08 \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12$\n\x05tuple\x18\t \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12$\n\x04\x64ict\x18\n \x01(\x0b\x32\x14.stepwire.v1.EntriesH\x00\x12$\n\x05graph\x18\x0b \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12\x15\n\x0b\x62ig_integer\x18\x0c \x01(\x0cH\x00\x12&\n\x07\x63omplex\x18\r \x01(\x0b\x32\x13.stepwire.v1.TensorH\x00\x12,\n\x0cordered_dict\x18\x0e \x01(\x0b\x32\x14.stepwire.v1.EntriesH\x00\x12\"\n\x03set\x18\x0f \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12)\n\nfrozen_set\x18\x10 \x01(\x0b\x32\x13.stepwire.v1.ValuesH\x00\x12\x30\n\x0cobject_array\x18\x11 \x01(\x0b\x32\x18.stepwire.v1.ObjectArrayH\x00\x12\x30\n\x0c\x64\x65\x66\x61ult_dict\x18\x12 \x01(\x0b\x32\x18.stepwire.v1.DefaultDictH\x00\x42\x06\n\x04kind\"+\n\x06Values\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Value\".\n\x07\x45ntries\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Entry\"K\n\x05\x45ntry\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Value\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Value\"C\n\x0b\x44\x65\x66\x61ultDict\x12#\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Entry\x12\x0f\n\x07\x66\x61\x63tory\x18\x02 \x01(\t\"?\n\x0bObjectArray\x12\r\n\x05shape\x18\x01 \x03(\x04\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.stepwire.v1.Value\"\xce\x03\n\x05Space\x12$\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x15.stepwire.v1.BoxSpaceH\x00\x12.\n\x08\x64iscrete\x18\x02 \x01(\x0b\x32\x1a.stepwire.v1.DiscreteSpaceH\x00\x12\x35\n\x0cmulti_binary\x18\x03 \x01(\x0b\x32\x1d.stepwire.v1.MultiBinarySpaceH\x00\x12\x39\n\x0emulti_discrete\x18\x04 \x01(\x0b\x32\x1f.stepwire.v1.MultiDiscreteSpaceH\x00\x12&\n\x04text\x18\x05 \x01(\x0b\x32\x16.stepwire.v1.TextSpaceH\x00\x12$\n\x05tuple\x18\x06 \x01(\x0b\x32\x13.stepwire.v1.SpacesH\x00\x12&\n\x04\x64ict\x18\x07 \x01(\x0b\x32\x16.stepwire.v1.DictSpaceH\x00\x12.\n\x08sequence\x18\x08 \x01(\x0b\x32\x1a.stepwire.v1.SequenceSpaceH\x00\x12(\n\x05graph\x18\t \x01(\x0b\x32\x17.stepwire.v1.GraphSpaceH\x00\x12%\n\x06one_of\x18\n \x01(\x0b\x32\x13.stepwire.v1.SpacesH\x00\x42\x06\n\x04kind\",\n\x06Spaces\x12\"\n\x06spaces\x18\x01 \x03(\x0b\x32\x12.stepwire.v1.Space\"\xab\x01\n\x08\x42oxSpace\x12 \n\x03low\x18\x01 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12!\n\x04high\x18\x02 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12,\n\x0funbounded_below\x18\x03 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12,\n\x0funbounded_above\x18\x04 \x01(\x0b\x32\x13.stepwire.v1.Tensor\"L\n\rDiscreteSpace\x12\t\n\x01n\x18\x01 \x01(\x04\x12\r\n\x05start\x18\x02 \x01(\x12\x12!\n\x05\x64type\x18\x03 \x01(\x0e\x32\x12.stepwire.v1.DType\"4\n\x10MultiBinarySpace\x12\r\n\x05shape\x18\x01 \x03(\x04\x12\x11\n\tby_length\x18\x02 \x01(\x08\"]\n\x12MultiDiscreteSpace\x12#\n\x06\x63ounts\x18\x01 \x01(\x0b\x32\x13.stepwire.v1.Tensor\x12\"\n\x05start\x18\x02 \x01(\x0b\x32\x13.stepwire.v1.Tensor\"G\n\tTextSpace\x12\x12\n\nmin_length\x18\x01 \x01(\x04\x12\x12\n\nmax_length\x18\x02 \x01(\x04\x12\x12\n\ncharacters\x18\x03 \x01(\t\"I\n\tDictSpace\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.stepwire.v1.KeyedSpace\x12\x12\n\nkeep_order\x18\x02 \x01(\x08\"P\n\nKeyedSpace\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Value\x12!\n\x05space\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Space\"@\n\rSequenceSpace\x12 \n\x04item\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Space\x12\r\n\x05stack\x18\x02 \x01(\x08\"P\n\nGraphSpace\x12 \n\x04node\x18\x01 \x01(\x0b\x32\x12.stepwire.v1.Space\x12 \n\x04\x65\x64ge\x18\x02 \x01(\x0b\x32\x12.stepwire.v1.Space*\x89\x03\n\x05\x44Type\x12\x16\n\x12\x44_TYPE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x44_TYPE_BOOL\x10\x01\x12\x0f\n\x0b\x44_TYPE_INT8\x10\x02\x12\x10\n\x0c\x44_TYPE_INT16\x10\x03\x12\x10\n\x0c\x44_TYPE_INT32\x10\x04\x12\x10\n\x0c\x44_TYPE_INT64\x10\x05\x12\x10\n\x0c\x44_TYPE_UINT8\x10\x06\x12\x11\n\rD_TYPE_UINT16\x10\x07\x12\x11\n\rD_TYPE_UINT32\x10\x08\x12\x11\n\rD_TYPE_UINT64\x10\t\x12\x12\n\x0e\x44_TYPE_FLOAT16\x10\n\x12\x12\n\x0e\x44_TYPE_FLOAT32\x10\x0b\x12\x12\n\x0e\x44_TYPE_FLOAT64\x10\x0c\x12\x14\n\x10\x44_TYPE_COMPLEX64\x10\r\x12\x15\n\x11\x44_TYPE_COMPLEX128\x10\x0e\x12\x16\n\x12\x44_TYPE_LONG_DOUBLE\x10\x0f\x12\x1e\n\x1a\x44_TYPE_COMPLEX_LONG_DOUBLE\x10\x10\x12\x12\n\x0e\x44_TYPE_UNICODE\x10\x11\x12\x10\n\x0c\x44_TYPE_BYTES\x10\x12\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stepwire.v1.value_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DTYPE']._serialized_start=2246
-  _globals['_DTYPE']._serialized_end=2639
+  _globals['_DTYPE']._serialized_start=2385
+  _globals['_DTYPE']._serialized_end=2778
   _globals['_TENSOR']._serialized_start=40
   _globals['_TENSOR']._serialized_end=165
   _globals['_VALUE']._serialized_start=168
-  _globals['_VALUE']._serialized_end=738
-  _globals['_VALUES']._serialized_start=740
-  _globals['_VALUES']._serialized_end=783
-  _globals['_ENTRIES']._serialized_start=785
-  _globals['_ENTRIES']._serialized_end=831
-  _globals['_ENTRY']._serialized_start=833
-  _globals['_ENTRY']._serialized_end=908
-  _globals['_OBJECTARRAY']._serialized_start=910
-  _globals['_OBJECTARRAY']._serialized_end=973
-  _globals['_SPACE']._serialized_start=976
-  _globals['_SPACE']._serialized_end=1438
-  _globals['_SPACES']._serialized_start=1440
-  _globals['_SPACES']._serialized_end=1484
-  _globals['_BOXSPACE']._serialized_start=1487
-  _globals['_BOXSPACE']._serialized_end=1658
-  _globals['_DISCRETESPACE']._serialized_start=1660
-  _globals['_DISCRETESPACE']._serialized_end=1736
-  _globals['_MULTIBINARYSPACE']._serialized_start=1738
-  _globals['_MULTIBINARYSPACE']._serialized_end=1790
-  _globals['_MULTIDISCRETESPACE']._serialized_start=1792
-  _globals['_MULTIDISCRETESPACE']._serialized_end=1885
-  _globals['_TEXTSPACE']._serialized_start=1887
-  _globals['_TEXTSPACE']._serialized_end=1958
-  _globals['_DICTSPACE']._serialized_start=1960
-  _globals['_DICTSPACE']._serialized_end=2013
-  _globals['_KEYEDSPACE']._serialized_start=2015
-  _globals['_KEYEDSPACE']._serialized_end=2095
-  _globals['_SEQUENCESPACE']._serialized_start=2097
-  _globals['_SEQUENCESPACE']._serialized_end=2161
-  _globals['_GRAPHSPACE']._serialized_start=2163
-  _globals['_GRAPHSPACE']._serialized_end=2243
+  _globals['_VALUE']._serialized_end=788
+  _globals['_VALUES']._serialized_start=790
+  _globals['_VALUES']._serialized_end=833
+  _globals['_ENTRIES']._serialized_start=835
+  _globals['_ENTRIES']._serialized_end=881
+  _globals['_ENTRY']._serialized_start=883
+  _globals['_ENTRY']._serialized_end=958
+  _globals['_DEFAULTDICT']._serialized_start=960
+  _globals['_DEFAULTDICT']._serialized_end=1027
+  _globals['_OBJECTARRAY']._serialized_start=1029
+  _globals['_OBJECTARRAY']._serialized_end=1092
+  _globals['_SPACE']._serialized_start=1095
+  _globals['_SPACE']._serialized_end=1557
+  _globals['_SPACES']._serialized_start=1559
+  _globals['_SPACES']._serialized_end=1603
+  _globals['_BOXSPACE']._serialized_start=1606
+  _globals['_BOXSPACE']._serialized_end=1777
+  _globals['_DISCRETESPACE']._serialized_start=1779
+  _globals['_DISCRETESPACE']._serialized_end=1855
+  _globals['_MULTIBINARYSPACE']._serialized_start=1857
+  _globals['_MULTIBINARYSPACE']._serialized_end=1909
+  _globals['_MULTIDISCRETESPACE']._serialized_start=1911
+  _globals['_MULTIDISCRETESPACE']._serialized_end=2004
+  _globals['_TEXTSPACE']._serialized_start=2006
+  _globals['_TEXTSPACE']._serialized_end=2077
+  _globals['_DICTSPACE']._serialized_start=2079
+  _globals['_DICTSPACE']._serialized_end=2152
+  _globals['_KEYEDSPACE']._serialized_start=2154
+  _globals['_KEYEDSPACE']._serialized_end=2234
+  _globals['_SEQUENCESPACE']._serialized_start=2236
+  _globals['_SEQUENCESPACE']._serialized_end=2300
+  _globals['_GRAPHSPACE']._serialized_start=2302
+  _globals['_GRAPHSPACE']._serialized_end=2382
 # @@protoc_insertion_point(module_scope)

@@ -65,7 +65,7 @@ class Tensor(_message.Message):
     def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., lz4: _Optional[bool] = ..., width: _Optional[int] = ..., held_big_endian: _Optional[bool] = ...) -> None: ...
 
 class Value(_message.Message):
-    __slots__ = ("boolean", "integer", "real", "text", "binary", "tensor", "scalar", "list", "tuple", "dict", "graph", "big_integer", "complex", "ordered_dict", "set", "frozen_set", "object_array")
+    __slots__ = ("boolean", "integer", "real", "text", "binary", "tensor", "scalar", "list", "tuple", "dict", "graph", "big_integer", "complex", "ordered_dict", "set", "frozen_set", "object_array", "default_dict")
     BOOLEAN_FIELD_NUMBER: _ClassVar[int]
     INTEGER_FIELD_NUMBER: _ClassVar[int]
     REAL_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +83,7 @@ class Value(_message.Message):
     SET_FIELD_NUMBER: _ClassVar[int]
     FROZEN_SET_FIELD_NUMBER: _ClassVar[int]
     OBJECT_ARRAY_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_DICT_FIELD_NUMBER: _ClassVar[int]
     boolean: bool
     integer: int
     real: float
@@ -100,7 +101,8 @@ class Value(_message.Message):
     set: Values
     frozen_set: Values
     object_array: ObjectArray
-    def __init__(self, boolean: _Optional[bool] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ...) -> None: ...
+    default_dict: DefaultDict
+    def __init__(self, boolean: _Optional[bool] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ..., default_dict: _Optional[_Union[DefaultDict, _Mapping]] = ...) -> None: ...
 
 class Values(_message.Message):
     __slots__ = ("items",)
@@ -121,6 +123,14 @@ class Entry(_message.Message):
     key: Value
     value: Value
     def __init__(self, key: _Optional[_Union[Value, _Mapping]] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+
+class DefaultDict(_message.Message):
+    __slots__ = ("entries", "factory")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    FACTORY_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[Entry]
+    factory: str
+    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., factory: _Optional[str] = ...) -> None: ...
 
 class ObjectArray(_message.Message):
     __slots__ = ("shape", "items")
@@ -209,10 +219,12 @@ class TextSpace(_message.Message):
     def __init__(self, min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., characters: _Optional[str] = ...) -> None: ...
 
 class DictSpace(_message.Message):
-    __slots__ = ("entries",)
+    __slots__ = ("entries", "keep_order")
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    KEEP_ORDER_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[KeyedSpace]
-    def __init__(self, entries: _Optional[_Iterable[_Union[KeyedSpace, _Mapping]]] = ...) -> None: ...
+    keep_order: bool
+    def __init__(self, entries: _Optional[_Iterable[_Union[KeyedSpace, _Mapping]]] = ..., keep_order: _Optional[bool] = ...) -> None: ...
 
 class KeyedSpace(_message.Message):
     __slots__ = ("key", "space")

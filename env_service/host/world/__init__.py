@@ -1,0 +1,1 @@
+"""Shared worlds: a parallel game whose seats are held by separate clients."""

@@ -1,0 +1,184 @@
+"""Decides when a shared world takes a turn, and what each seat is told."""
+
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from env_service.host.failures import ResetFirst, refusal
+from env_service.host.world.board import Board, Outcome, Refused
+from env_service.host.world.seat import Seat
+from env_service.host.world.shares import split
+from env_service.wire.errors import EpisodeLost, InputError, PlayerMissing
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.world_pb2 import WorldRules
+
+
+class Turns:
+    def __init__(self, board: Board, rules: WorldRules) -> None:
+        self.board = board
+        self.seats = board.seats
+        self.number = 0
+        self.letters: list[tuple[int, bytes]] = []
+        """Responses that are ready, each with its stream."""
+        self.steps = self.episodes = 0
+        self._rules = rules
+        self._waiting_since: float | None = None
+
+    def advance(self) -> None:
+        """Answer what can be answered alone, then take the turn if it is complete or has waited long enough."""
+        for seat in self.seats.values():
+            if seat.request is not None:
+                self._consider(seat, seat.request)
+        if not any(seat.request is not None for seat in self.seats.values()):
+            self._waiting_since = None
+            return
+
+        resetting = self.board.over.any()
+        needed = [seat for seat in self.seats.values() if resetting or self.board.must_act(seat.name)]
+        missing = [seat for seat in needed if not seat.wants("reset" if resetting else "step")]
+        awaited = [seat for seat in missing if not (seat.deserted and self._rules.play_defaults)]
+        # A deserted seat may still be taken between two episodes, but no action will come from it.
+        hopeless = not resetting and any(seat.deserted for seat in awaited)
+        if awaited and not hopeless and not self.out_of_time():
+            return
+        self._waiting_since = None
+        if missing and not self._rules.play_defaults:
+            self._give_up(missing)
+        else:
+            self.play({seat.name: seat.request for seat in needed if seat not in missing and seat.request is not None})
+
+    def out_of_time(self) -> bool:
+        """Starts the clock, if it is not running."""
+        self._waiting_since = self._waiting_since or time.monotonic()
+        return time.monotonic() - self._waiting_since > self._rules.turn_timeout_seconds
+
+    def restart_clock(self) -> None:
+        self._waiting_since = None
+
+    def play(self, requests: Mapping[str, pb.SessionRequest]) -> list[int]:
+        """Take a turn with these seats' requests, and return the checksums."""
+        try:
+            resetting = bool(requests) and all(request.HasField("reset") for request in requests.values())
+            response, answers = self._reset(requests) if resetting else self._step(requests)
+        except Refused as refused:
+            # Nobody can know what state the game is in now.
+            self._end_episode()
+            for name in requests:
+                self.answer(self.seats[name], refused.response)
+            return []
+        self.number += 1
+        for answer in answers.values():
+            answer.turn.number = self.number
+            answer.turn.checksums.extend(response.progress.checksums)
+        for mark in response.progress.marks:
+            for answer, share in zip(answers.values(), split(mark.state, len(answers)), strict=False):
+                answer.turn.shares.add(slot=mark.slot, share=share, before_request=mark.before_request)
+        for name, answer in answers.items():
+            self.answer(self.seats[name], answer)
+        return response.progress.checksums[:]
+
+    def answer(self, seat: Seat, response: pb.SessionResponse) -> None:
+        if seat.request is not None:
+            seat.answered, seat.request = (seat.request.sequence, response.SerializeToString()), None
+            if seat.session is not None:
+                self.letters.append((seat.session, seat.answered[1]))
+
+    def _consider(self, seat: Seat, request: pb.SessionRequest) -> None:
+        over = self.board.over
+        if request.HasField("step"):
+            if seat.lost:
+                self.answer(
+                    seat, refusal(EpisodeLost(f"The episode is lost: {seat.lost}. Call reset() to start another."))
+                )
+            elif seat.cut_short:
+                seat.cut_short = False
+                self.answer(seat, self.board.step_response(self.board.no_step(seat.last_observation)))
+            elif not seat.playing or over.any():
+                self.answer(seat, refusal(ResetFirst("Call reset() before step().")))
+            return
+
+        mask = np.array(request.reset.mask[:] or [True] * len(over))
+        if mask.all():
+            if seat.playing and not over.all():
+                self._end_episode()
+            seat.playing, seat.cut_short, seat.lost = False, False, None
+        elif seat.playing and not np.array_equal(mask, over):
+            self.answer(
+                seat, refusal(InputError("In a shared batch, a reset_mask is that of the ended worlds, or all true."))
+            )
+            return
+        elif not seat.playing:
+            self.answer(seat, refusal(EpisodeLost("The other worlds' episodes have ended too. Reset them all.")))
+            return
+        if not self.board.over.any() and self.board.must_act(seat.name):
+            self.answer(seat, self._begin(seat))  # it joins an episode that went on without it
+
+    def _end_episode(self) -> None:
+        self.board.stop()
+        for seat in self.seats.values():
+            seat.cut_short, seat.playing = seat.cut_short or seat.playing, False
+
+    def _give_up(self, missing: list[Seat]) -> None:
+        timeout = self._rules.turn_timeout_seconds
+        causes = [f"{s.name} has left" if s.deserted else f"{s.name} did not act within {timeout:g} s" for s in missing]
+        for seat in self.seats.values():
+            self.answer(seat, refusal(PlayerMissing(f"The world cannot go on: {'; '.join(causes)}.")))
+
+    def _begin(self, seat: Seat) -> pb.SessionResponse:
+        seat.playing, seat.last_observation = True, self.board.observations[seat.name]
+        seat.missed_steps = seat.missed_reward = 0
+        return self.board.reset_response(seat.name)
+
+    def _reset(
+        self, requests: Mapping[str, pb.SessionRequest]
+    ) -> tuple[pb.SessionResponse, dict[str, pb.SessionResponse]]:
+        joint = self.board.joint_reset(requests)
+        response = self.board.ask(joint)
+        self.board.see(response.reset.observation, response.reset.info)
+        for seat in self.seats.values():
+            if seat.name not in requests:
+                seat.cut_short, seat.playing = seat.cut_short or seat.playing, False
+        return response, {name: self._begin(self.seats[name]) for name in requests if self.board.must_act(name)}
+
+    def _step(
+        self, requests: Mapping[str, pb.SessionRequest]
+    ) -> tuple[pb.SessionResponse, dict[str, pb.SessionResponse]]:
+        board, answers = self.board, {}
+        actions = board.joint_actions(requests)
+        executed = {name: action for name, action in actions.items() if board.must_act(name)}
+        response = board.ask(board.joint_step(actions))
+        outcomes = board.outcomes(response.step)
+        self.steps, self.episodes = self.steps + board.count, self.episodes + int(board.over.sum())
+        for name, seat in self.seats.items():
+            if name not in executed:
+                if seat.wants("reset") and board.must_act(name):
+                    answers[name] = self._begin(seat)  # its agent has just entered the game
+            elif name in requests:
+                outcomes[name].info |= self._news(seat, executed, requests)
+                answers[name] = self._deliver(seat, outcomes[name])
+            elif seat.playing:
+                seat.missed_steps, seat.missed_reward = (
+                    seat.missed_steps + 1,
+                    seat.missed_reward + outcomes[name].reward,
+                )
+                if np.any(outcomes[name].terminated) or np.any(outcomes[name].truncated):
+                    seat.cut_short, seat.playing = True, False
+        return response, answers
+
+    def _news(self, seat: Seat, executed: dict[str, object], requests: Mapping[str, object]) -> dict[str, object]:
+        news: dict[str, object] = {}
+        if self._rules.share_actions:
+            news["actions"] = {name: action for name, action in executed.items() if name != seat.name}
+        if defaulted := [name for name in executed if name not in requests]:
+            news["defaulted"] = defaulted
+        if seat.missed_steps:
+            news["missed_steps"] = seat.missed_steps
+        return news
+
+    def _deliver(self, seat: Seat, outcome: Outcome) -> pb.SessionResponse:
+        if seat.missed_steps:
+            outcome.reward = outcome.reward + seat.missed_reward
+        seat.missed_steps = seat.missed_reward = 0
+        seat.playing, seat.last_observation = not outcome.ends, outcome.observation
+        return self.board.step_response(outcome)

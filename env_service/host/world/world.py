@@ -1,0 +1,164 @@
+"""A shared world: who holds its seats, and its rebuilding after the loss of a server."""
+
+import hmac
+import math
+import time
+from collections.abc import Callable
+
+from env_service.host.catalog import Catalog
+from env_service.host.failures import refusal
+from env_service.host.world.board import Board, Refused
+from env_service.host.world.rebuild import plan_replay
+from env_service.host.world.seat import Seat, complete_rules
+from env_service.host.world.turns import Turns
+from env_service.wire.errors import EpisodeLost, InputError, StepwireError, did_you_mean
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import decode_dict, parse
+
+
+class World:
+    def __init__(self, catalog: Catalog, recipe: pb.OpenRequest, busy: Callable[[], None]) -> None:
+        if recipe.form not in (pb.FORM_PARALLEL, pb.FORM_PARALLEL_VECTOR):
+            raise InputError("Only a parallel game can be shared.")
+        self._catalog = catalog
+        self._rules = complete_rules(recipe.seat.rules)
+        self._identity = self._identify(recipe)
+        self.board = Board(catalog, recipe, self._rules, busy)
+        self.turns = Turns(self.board, self._rules)
+
+    def sit(self, session: int, recipe: pb.OpenRequest) -> Seat:
+        asked = recipe.seat
+        self._check_agreement(recipe)
+        self._expire_tickets()
+        seat = self.board.seats.get(asked.seat)
+        if seat is None:
+            names = list(self.board.seats)
+            raise InputError(f"The game has no seat {asked.seat!r}.{did_you_mean(asked.seat, names)} It has {names}.")
+        if seat.ticket is None:
+            seat.history.CopyFrom(asked.history)
+            if asked.history.turns and self.turns.number:
+                seat.lost = "the world went on without this seat"
+        elif not hmac.compare_digest(seat.ticket.encode(), asked.ticket.encode()):
+            raise InputError(f"The seat {seat.name} of world {asked.world!r} is taken.")
+        elif not (asked.history.turns or asked.history.unanswered):
+            seat.vacate()  # a new program with the old ticket: it knows nothing of the episode, and joins it anew
+        seat.ticket, seat.session, seat.held_until, seat.deserted = asked.ticket, session, math.inf, False
+        seat.request = None  # if there was one, it comes again
+        self.turns.letters.append((session, self._welcome(seat).SerializeToString()))
+        return seat
+
+    def stand_up(self, seat: Seat, session: int) -> None:
+        if seat.session == session:
+            seat.session, seat.held_until = None, time.monotonic() + self._rules.turn_timeout_seconds
+
+    def submit(self, seat: Seat, session: int, payload: bytes) -> None:
+        try:
+            response = self._take(seat, session, parse(pb.SessionRequest, payload))
+        except StepwireError as error:
+            response = refusal(error).SerializeToString()
+        if response is not None:
+            self.turns.letters.append((session, response))
+
+    def advance(self) -> None:
+        self._expire_tickets()
+        seats = self.board.seats.values()
+        if not self.turns.number and any(seat.history.turns for seat in seats):
+            # A seat's own request comes just after it has sat down, and may be one that the last turn answers.
+            ready = all(
+                seat.ticket is not None and (seat.request is not None or not seat.history.unanswered) for seat in seats
+            )
+            if not ready and not self.turns.out_of_time():
+                return
+            self._rebuild()
+        self.turns.advance()
+
+    def _take(self, seat: Seat, session: int, request: pb.SessionRequest) -> bytes | None:
+        """Return the response, or None if it must wait for a turn."""
+        if seat.session != session:
+            raise InputError(f"This connection no longer holds the seat {seat.name}.")
+        if request.HasField("vacate"):
+            seat.vacate()
+            return pb.SessionResponse(vacate=pb.VacateResponse()).SerializeToString()
+        if request.HasField("render"):
+            return self.board.session.respond(request).SerializeToString()
+        if request.WhichOneof("request") not in ("reset", "step"):
+            raise InputError("A seat can only reset, step, render and vacate.")
+        if request.sequence and request.sequence == seat.answered[0]:
+            return seat.answered[1]
+        self.board.check(seat, request)
+        seat.request = request
+        return None
+
+    def _rebuild(self) -> None:
+        board, turns = self.board, self.turns
+        returning = [seat for seat in board.seats.values() if seat.history.turns]
+        try:
+            replay = plan_replay(board)
+            restored = board.ask(pb.SessionRequest(restore=replay.restore)).restore
+            checksums, turns.number = restored.checksums[:], replay.turn
+            if turns.number:
+                board.see(restored.observation, Value())
+            for seat in returning:
+                seat.playing = board.must_act(seat.name) and not board.over.all()
+                seat.last_observation = board.observations.get(seat.name)
+            if replay.half_answered:
+                checksums = self._finish_turn(replay.half_answered)
+            if restored.failures or checksums != replay.checksums:
+                raise EpisodeLost("its replay gave other results")
+            for seat in board.seats.values():
+                if seat.request is not None and seat.request.sequence == seat.answered[0] and seat.session is not None:
+                    seat.request = None
+                    turns.letters.append((seat.session, seat.answered[1]))
+        except (StepwireError, Refused) as error:
+            board.stop()
+            # Later histories must not be mixed up with the turns that were lost.
+            turns.number = max(seat.history.turns[-1].turn.number for seat in returning) + 1
+            for seat in returning:
+                seat.playing, seat.lost, seat.answered = False, str(error), (0, b"")
+        for seat in returning:
+            seat.history.Clear()
+        turns.restart_clock()
+
+    def _finish_turn(self, requests: dict[str, pb.SessionRequest]) -> list[int]:
+        """Play the turn that only some seats got the answer to. The answers are held back until it proves right."""
+        seats, sent = self.board.seats, len(self.turns.letters)
+        pending = {name: seat.request for name, seat in seats.items()}
+        for name, seat in seats.items():
+            seat.request = requests.get(name)
+        checksums = self.turns.play(requests)
+        del self.turns.letters[sent:]
+        for name, seat in seats.items():
+            seat.request = pending[name]
+        return checksums
+
+    def _expire_tickets(self) -> None:
+        for seat in self.board.seats.values():
+            if time.monotonic() > seat.held_until:
+                seat.vacate()
+
+    def _welcome(self, seat: Seat) -> pb.SessionResponse:
+        out = pb.SessionResponse(open=self.board.opened)
+        agent = next(agent for agent in self.board.opened.possible_agents if agent.name.text == seat.name)
+        out.open.observation_space.CopyFrom(agent.observation_space)
+        out.open.action_space.CopyFrom(agent.action_space)
+        out.open.rules.CopyFrom(self._rules)
+        out.open.autoreset = pb.AUTORESET_DISABLED if self.board.batched else pb.AUTORESET_UNSPECIFIED
+        return out
+
+    def _identify(self, recipe: pb.OpenRequest) -> dict[str, str]:
+        return {
+            "game": self._catalog.find(recipe).id,
+            "size": f"a batch of {recipe.num_envs or 1}" if recipe.form == pb.FORM_PARALLEL_VECTOR else "one world",
+            "arguments": repr(dict(sorted(decode_dict(recipe.arguments, name="The arguments").items()))),
+        }
+
+    def _check_agreement(self, recipe: pb.OpenRequest) -> None:
+        pairs = [(key, self._identity[key], theirs) for key, theirs in self._identify(recipe).items()]
+        pairs += [
+            (rule.name, getattr(self._rules, rule.name), theirs) for rule, theirs in recipe.seat.rules.ListFields()
+        ]
+        for key, ours, theirs in pairs:
+            if ours != theirs:
+                made = "other default_actions" if key == "default_actions" else f"{key}: {ours}, not {theirs}"
+                raise InputError(f"The world {recipe.seat.world!r} was made with {made}.")
