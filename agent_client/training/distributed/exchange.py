@@ -12,6 +12,7 @@ from agent_client.errors import ServerUnavailable
 from agent_client.saving import State
 from agent_client.training.distributed.intake import Delivery
 from env_service.wire.limits import MIB
+from env_service.wire.v1.learner_pb2 import WeightsVersion
 from env_service.wire.v1.value_pb2 import Value
 
 _log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ SILENCE_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class Weights:
-    updates: int
+    version: WeightsVersion
     value: Value
 
 

@@ -48,7 +48,7 @@ def read_transitions(message: pb.Transitions) -> Transitions:
     budget = Budget()
     fields: dict[str, Any] = {}
     for name in _ARRAYS:
-        if not message.HasField(name):  # type: ignore[arg-type]
+        if not message.HasField(name):
             raise ProtocolError(f"The batch has no {name}.")
         fields[name] = read_tensor(getattr(message, name), budget)
     for group in _GROUPS:

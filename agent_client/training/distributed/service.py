@@ -45,7 +45,6 @@ class LearnerService(Stateful):
         self._intake = intake
         self._setup = setup
         self._run_id = secrets.token_hex(16)
-        self._learner_id = secrets.token_hex(8)
         self._joins = 0
         self._joining = threading.Lock()
 
@@ -101,7 +100,7 @@ class LearnerService(Stateful):
         weights = self._exchange.weights(HOLD_SECONDS, after=after)
         if weights is None:
             return pb.FetchWeightsResponse(standing=self._standing())
-        version = pb.WeightsVersion(learner_id=self._learner_id, updates=weights.updates)
+        version = weights.version
         return pb.FetchWeightsResponse(
             standing=self._standing(), version=version, weights=None if request.held == version else weights.value
         )

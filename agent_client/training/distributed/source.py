@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 import grpc
+import xxhash
 
 from agent_client.agents.roles import Harvest, Statistics
 from agent_client.errors import StepwireError
@@ -23,6 +24,7 @@ from agent_client.training.distributed.messages import is_counter, write_state
 from agent_client.training.distributed.service import LearnerService
 from agent_client.training.distributed.settings import Listen, listen_flags
 from env_service.wire.endpoints import ServerAccess
+from env_service.wire.v1.learner_pb2 import WeightsVersion
 
 if TYPE_CHECKING:
     from agent_client.training.run import Run
@@ -54,6 +56,7 @@ class ActorSource(Stateful):
         self._exchange = Exchange(settings.queue_size)
         self._service = LearnerService(settings, run.progress, self._exchange, intake, write_state(setup, "policy"))
         self._weights = self._copy_weights()
+        self._just_stored = False
         self._staleness: deque[int] = deque(maxlen=_RECENT_BATCHES)
         self._reported: dict[str, float] = {}
         self._waited = self._idle = 0.0
@@ -85,7 +88,8 @@ class ActorSource(Stateful):
 
     def receive(self) -> Harvest:
         # The loop has made every update that is due, so this is the barrier of the synchronous mode.
-        if self._weights.updates != self._progress.updates:
+        # Some learners change the policy on storing a batch, without an update.
+        if self._just_stored or self._weights.version.updates != self._progress.updates:
             self._weights = self._copy_weights()
         self._exchange.learned(self._weights)
         if self._local:
@@ -94,6 +98,7 @@ class ActorSource(Stateful):
         delivery = self._exchange.take(_POLL_SECONDS)
         waited = time.monotonic() - started
         self._waited += waited
+        self._just_stored = delivery is not None
         self._idle = 0.0 if delivery else self._idle + waited
         if self._idle > self._idle_timeout:
             raise StepwireError(
@@ -110,7 +115,7 @@ class ActorSource(Stateful):
             **self._reported,
             **self._exchange.statistics(),
             **({"weight_staleness": fmean(self._staleness)} if self._staleness else {}),
-            "weights_version": self._weights.updates,
+            "weights_version": self._weights.version.updates,
             "wait_seconds": self._waited,  # The learner's own, in place of its actors'.
         }
 
@@ -133,7 +138,9 @@ class ActorSource(Stateful):
         return address
 
     def _copy_weights(self) -> Weights:
-        return Weights(self._progress.updates, write_state(self._run.policy.weights.state_dict(), "weights"))
+        value = write_state(self._run.policy.weights.state_dict(), "weights")
+        digest = xxhash.xxh3_64_intdigest(value.SerializeToString())
+        return Weights(WeightsVersion(updates=self._progress.updates, digest=digest), value)
 
     def _count(self, delivery: Delivery) -> None:
         # Weights from before a learner was killed can be ahead of it.

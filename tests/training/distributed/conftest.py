@@ -57,8 +57,8 @@ def start_learner(small, caplog):
     caplog.set_level(logging.INFO, "agent_client")
     with ThreadPoolExecutor(2) as pool, ExitStack() as running:
 
-        def start(listen=None, *, going=True, **settings):
-            learner = Learner(pool, caplog, small(**{"steps": 100_000, **settings}), listen or Listen(port=0), going)
+        def start(listen=None, *, going=True, make=small, **settings):
+            learner = Learner(pool, caplog, make(**{"steps": 100_000, **settings}), listen or Listen(port=0), going)
             running.callback(lambda: learner.result.done() or learner.stop())
             return learner
 

@@ -1,17 +1,20 @@
 """Real actors and learners, in threads."""
 
 import socket
+from functools import partial
 
 import numpy as np
 import pytest
 
 from agent_client.agents.dqn.algorithm import Dqn
+from agent_client.agents.registry import ALGORITHMS
 from agent_client.errors import InputError, ProtocolError
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
 from agent_client.training.distributed import source
 from agent_client.training.distributed.actor import play_for
 from agent_client.training.distributed.link import Link
+from agent_client.training.distributed.messages import read_state
 from agent_client.training.distributed.settings import ActorSettings
 from agent_client.training.scoring import score_run
 from env_service.wire.values import encode_value
@@ -95,6 +98,29 @@ def test_an_actor_refuses_what_it_cannot_use(start_learner, server, monkeypatch,
     )
     with pytest.raises(ProtocolError, match="cannot use the learner's"):
         play_for(ActorSettings(learner=start_learner().address, server=server))
+
+
+@pytest.fixture
+def settings_of(server, tmp_path):
+    common = {"server": server, "run_dir": tmp_path / "run", "num_envs": 2, "batch_size": 8, "eval_episodes": 0}
+    return lambda name: partial(ALGORITHMS[name].settings, **common)
+
+
+@pytest.mark.parametrize("name", ["ddpg", "naf"])
+def test_continuous_learners_take_actors(run_with_actor, settings_of, name):
+    run = run_with_actor(make=settings_of(name), env="Pendulum-v1", steps=90, learning_starts=50)
+    assert saved(run, "progress")["progress"]["updates"] > 0
+
+
+def test_a_team_takes_actors_and_they_hear_of_changes_made_without_an_update(run_with_actor, settings_of, monkeypatch):
+    fetches, fetch = [], Link.fetch_weights
+    monkeypatch.setattr(Link, "fetch_weights", lambda *given: fetches.append(got := fetch(*given)) or got)
+    run = run_with_actor(
+        make=settings_of("maddpg"), env="stepwire/KeepAway-v0", steps=150, warmup_episodes=2, train_freq=1000
+    )
+    sent = [read_state(fetched.weights, "weights") for fetched in fetches if fetched.HasField("weights")]
+    assert [weights["warming"] for weights in sent] == [True, False]
+    assert any(key.startswith("seat_return/") for key in read_history(run).of_kind("statistics")[-1])
 
 
 def test_an_algorithm_that_plays_in_its_own_way_takes_no_actors(small, monkeypatch):

@@ -34,6 +34,10 @@ def steps_saved(run):
     return saved(run, "progress")["progress"]["steps"]
 
 
+def actors_of(parent):
+    return [child for child in psutil.Process(parent.pid).children() if LocalActors.__module__ in child.cmdline()]
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -73,10 +77,10 @@ def test_actors_come_and_go_and_outlive_a_killed_learner(spawn, server, tmp_path
 def test_local_actors_are_replaced_and_die_with_their_parent_whose_run_resumes(spawn, server, tmp_path, capsys):
     run = tmp_path / "run"
     parent = spawn("train", "dqn", *SLOW, *SMALL, "--server", server, "--run-dir", run, "--actors", 1)
-    (first,) = until(psutil.Process(parent.pid).children)
+    (first,) = until(lambda: actors_of(parent))
     first.kill()
     until(lambda: "Starting another" in parent.said() and steps_saved(run) >= 20)
-    (second,) = psutil.Process(parent.pid).children()
+    (second,) = actors_of(parent)
     parent.kill()
     parent.wait(60)
     until(lambda: has_ended(second), 30)

@@ -50,16 +50,30 @@ def test_a_checkpoint_knows_which_batches_it_holds(start_learner):
     first = start_learner(synchronous=True)
     link = joined(first.address)
     link.send_batch(batch(1))
-    old = link.fetch_weights(None).version
+    link.fetch_weights(None)
     first.stop()
 
     start_learner(same_port(first))
     link.send_batch(batch(1))
     link.send_batch(batch(2))
+    assert link.fetch_weights(None).standing.steps == 20
+
+
+def test_weights_of_a_lost_future_are_replaced_though_their_count_is_the_same(start_learner):
+    first = start_learner(synchronous=True, learning_starts=0)
+    checkpoint = first.settings.run_dir / "checkpoint.safetensors"
+    at_the_start = checkpoint.read_bytes()
+    link = joined(first.address)
+    link.send_batch(batch(1))
+    old = link.fetch_weights(None).version
+    first.stop()
+    checkpoint.write_bytes(at_the_start)  # As if it had been killed.
+
+    start_learner(same_port(first))
+    link.send_batch(batch(1, rewards=np.full(10, -1.0)))
     fetched = link.fetch_weights(old)
-    assert fetched.standing.steps == 20
-    assert fetched.version.updates == old.updates
-    assert fetched.HasField("weights"), "the same count of another process need not mean the same weights"
+    assert (fetched.standing.steps, fetched.version.updates) == (10, old.updates)
+    assert fetched.HasField("weights")
 
 
 def test_a_slow_learner_pushes_back_and_loses_nothing(start_learner):
