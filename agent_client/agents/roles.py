@@ -59,10 +59,12 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Harvest:
-    """What a source has gathered. Each transition counts as one step of the run."""
+    """What a source has gathered."""
 
     transitions: Transitions | None
     outcomes: Sequence[Outcome] = ()
+    steps: int | None = None
+    """The steps of the run that it counts as. Left out: one for each transition."""
 
 
 class Policy(Saveable, Protocol):

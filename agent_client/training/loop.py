@@ -67,7 +67,7 @@ def _store(harvest: Harvest, run: Run, monitor: Monitor) -> None:
                 f"{run.settings.env} gave a non-finite reward or observation, which would make the loss non-finite."
             )
         run.learner.add(new)
-        progress.steps += len(new)
+    progress.steps += len(new or ()) if harvest.steps is None else harvest.steps
     for outcome in harvest.outcomes:
         progress.episodes += 1
         progress.episode_return = outcome.total_reward

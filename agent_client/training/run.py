@@ -145,7 +145,7 @@ class Run:
 def _read_policy(run_dir: Path) -> State:
     folder = RunFolder(run_dir)
     folder.require_run()
-    return read_checkpoint(folder.checkpoint, ("run", "task", "policy"))
+    return read_checkpoint(folder.checkpoint, ("run", "task", "policy", "progress"))
 
 
 @contextmanager

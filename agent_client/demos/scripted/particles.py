@@ -8,8 +8,7 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from agent_client.demos.game import Game
-from agent_client.demos.scripted.registry import Policy, demonstrator, expect_vector
-from agent_client.errors import InputError
+from agent_client.demos.scripted.registry import Policy, demonstrator, expect_seat, expect_vector
 
 Vector = NDArray[np.floating[Any]]
 
@@ -28,12 +27,6 @@ def _sidestep(way: Vector, to_box: Vector) -> Vector:
     return edge if edge @ way >= 0 else -edge
 
 
-def _seat(game: Game, seats: tuple[str, ...]) -> int:
-    if game.seat not in seats:
-        raise InputError(f"The script for {game.id} needs a seat, one of {', '.join(seats)}; got {game.seat!r}.")
-    return seats.index(game.seat)
-
-
 @demonstrator("stepwire/Reach-v0")
 def reach(game: Game) -> Policy:
     """Cautious: head straight for the target with a third of the force, and ease off when near."""
@@ -49,7 +42,7 @@ def reach(game: Game) -> Policy:
 @demonstrator("stepwire/KeepAway-v0")
 def keep_away(game: Game) -> Policy:
     """The attacker heads for its goal. The defender heads for the landmark that the attacker is making for."""
-    attacking = _seat(game, ("defender", "attacker")) == 1
+    attacking = expect_seat(game, ("defender", "attacker")) == 1
     expect_vector(game, 19 if attacking else 8)
     first_gaps: Vector | None = None
 
@@ -73,7 +66,7 @@ def keep_away(game: Game) -> Policy:
 @demonstrator("stepwire/BoxPush-v0")
 def box_push(game: Game) -> Policy:
     """Go round to the back of the box, side by side with the partner, and push; the left box first."""
-    _seat(game, ("agent_0", "agent_1"))
+    expect_seat(game, ("agent_0", "agent_1"))
     boxes = int(game.arguments.get("boxes", 1))
     expect_vector(game, 10 + 2 * boxes)
     free = [box for box in range(boxes) if ("left", "right")[box] != game.arguments.get("frozen")]

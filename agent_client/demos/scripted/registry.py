@@ -53,3 +53,10 @@ def expect_vector(game: Game, size: int) -> None:
             f"The script for {game.id} reads {size} numbers, but observations are {game.observation_space}. "
             "Record without the wrappers that change them."
         )
+
+
+def expect_seat(game: Game, seats: tuple[str, ...]) -> int:
+    """The place of the game's seat among `seats`."""
+    if game.seat not in seats:
+        raise InputError(f"The script for {game.id} needs a seat, one of {', '.join(seats)}; got {game.seat!r}.")
+    return seats.index(game.seat)

@@ -1,0 +1,51 @@
+"""HMAT's parts, put together."""
+
+import numpy as np
+
+from agent_client.agents.hmat.sessions import HmatSessions
+from agent_client.agents.hmat.settings import HmatSettings
+from agent_client.agents.hmat.view import expert_goal_columns, view_size
+from agent_client.agents.task import Envs, Task
+from agent_client.agents.teaching.algorithm import Teaching
+from agent_client.agents.teaching.controls import Controls
+from agent_client.agents.teaching.learner import TeacherLearner
+from agent_client.agents.teaching.memory import Sample
+from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.policy import TeachingPolicy
+
+_SURE = 2.0  # The gap between the logits at which imitation aims: a clear choice that still has a slope.
+
+
+class HmatLearner(TeacherLearner):
+    """Adds the warm start, in which the teacher's actor imitates g* while its critics learn."""
+
+    def __init__(self, settings: HmatSettings, policy: TeachingPolicy, rng: np.random.Generator) -> None:
+        super().__init__(settings, policy, rng)
+        self._imitation_updates = settings.imitation_updates
+        self._expert_goal = expert_goal_columns(policy.controls)
+
+    def _learn(self, sample: Sample) -> float:
+        if self.td3.updates >= self._imitation_updates:
+            return super()._learn(sample)
+        outputs = self.td3.team.actors[0](sample.observations)
+        what = (outputs[..., :-2].tanh() - sample.observations[..., self._expert_goal]).square().sum(-1)
+        when = (outputs[..., -1] - outputs[..., -2] - _SURE).square()
+        self.td3.actor_optimiser.minimise(((what + 0.1 * when) * sample.live).mean())
+        return self.td3.update(sample, self._rng, actors=False)
+
+
+class Hmat(Teaching[HmatSettings]):
+    teacher_meaning = ("return_range",)
+
+    def make_teacher(self, controls: Controls) -> Team:
+        inputs, hidden = view_size(self.settings, controls), self.settings.teacher.hidden
+        head = Head(reals=controls.head.size, choices=2)
+        return Team([Actor(1, inputs, hidden, head)], [Critic(1, inputs + head.size, hidden, 1.0)])
+
+    def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> HmatLearner:
+        return HmatLearner(self.settings, policy, rng)
+
+    def make_source(
+        self, envs: Envs, policy: TeachingPolicy, learner: HmatLearner, rng: np.random.Generator
+    ) -> HmatSessions:
+        return HmatSessions(self.settings, policy, envs, self.make_envs, rng)

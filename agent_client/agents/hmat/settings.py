@@ -1,0 +1,53 @@
+"""HMAT's settings. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_client.agents.teaching.settings import TeachingSettings, require_rising
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class HmatSettings(TeachingSettings):
+    """An expert learns which sub-goals to advise, and when, so that a fresh teammate learns fast."""
+
+    worker: str | None = "steer"
+    """What turns a sub-goal into actions: steer, for the particle games, or a class of yours as module:Name."""
+    period: int = 5
+    """Steps for which a sub-goal holds."""
+    student_seat: int = 1
+    """The student's seat, 0 or 1. The teacher has the other."""
+    trial_updates: int = 10
+    """Updates of the temporary student, on the round's advised episode alone."""
+    student_updates: int = 30
+    """Updates of the real student in each round."""
+    student_imitation: float = 0.0
+    """The weight with which the student also copies advised sub-goals. With 0, advice is only off-policy data."""
+    kept_episodes: int = 2
+    """Episodes of phase II that join the student's replay."""
+    teacher_reward: Literal["return", "gain"] = "gain"
+    """The temporary student's return, rescaled; or by how much it beats the real student's on the same seeds."""
+    return_range: tuple[float, float] = (-20.0, -8.0)
+    """The returns that the teacher sees as −1 and 1."""
+    window: int = 30
+    """Rounds over which the teacher sees mean returns."""
+    budget: int | None = None
+    """The most sub-goals that may be replaced in a session. Left out, there is no limit."""
+    advice_cost: float = 0.0
+    """What each replaced sub-goal takes off the teacher's reward."""
+    imitation_updates: int = 0
+    """A warm start: for this many updates the teacher learns to advise, always, what it would do itself."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(0, 1, "student_seat")
+        self.require_range(1, math.inf, "window", "budget")
+        self.require_range(0, math.inf, "trial_updates", "student_updates", "advice_cost", "imitation_updates")
+        self.require_range(0, math.inf, "student_imitation")
+        self.require_range(0, self.judged_episodes, "kept_episodes")
+        require_rising(self, "return_range")
+        if not self.worker:
+            raise InputError("hmat advises sub-goals, so it needs a --worker.")
+        if self.advice == "scripted":
+            raise InputError("Scripts give actions, and hmat advises sub-goals. Use --advice expert.")

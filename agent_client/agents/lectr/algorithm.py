@@ -1,0 +1,24 @@
+"""LeCTR's parts, put together."""
+
+import numpy as np
+
+from agent_client.agents.lectr.advisers import Advisers
+from agent_client.agents.lectr.sessions import LectrSessions
+from agent_client.agents.lectr.settings import LectrSettings
+from agent_client.agents.task import Envs
+from agent_client.agents.teaching.algorithm import Teaching
+from agent_client.agents.teaching.controls import Controls
+from agent_client.agents.teaching.learner import TeacherLearner
+from agent_client.agents.teaching.policy import TeachingPolicy
+
+
+class Lectr(Teaching[LectrSettings]):
+    teacher_meaning = ("probes", "fixed_probes", "novice_seat")
+
+    def make_teacher(self, controls: Controls) -> Advisers:
+        return Advisers(self.settings, controls)
+
+    def make_source(
+        self, envs: Envs, policy: TeachingPolicy, learner: TeacherLearner, rng: np.random.Generator
+    ) -> LectrSessions:
+        return LectrSessions(self.settings, policy, envs, self.make_envs, rng)

@@ -1,0 +1,32 @@
+"""LeCTR's settings. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass
+
+from agent_client.agents.teaching.settings import TeachingSettings
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class LectrSettings(TeachingSettings):
+    """Two teammates learn when to ask each other for an action, and what to advise."""
+
+    rounds: int = 20
+    """Rounds in a session. A round has as many steps as the longest episode."""
+    novice_seat: int | None = None
+    """A seat, 0 or 1, that starts each session knowing nothing. Left out, both start as experts of a lesson."""
+    probes: int = 15
+    """Joint actions on which the critics are read at each step. For Discrete actions they are all there are."""
+    fixed_probes: bool = False
+    """Draw them once, and not at each step."""
+    student_updates: int = 1
+    """Updates of both task learners after each decision."""
+    threshold_quantile: float = 0.5
+    """Advice pays if it leads to a value above this quantile of those in a first session without advice."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(0, 1, "novice_seat", "threshold_quantile")
+        self.require_range(1, math.inf, "probes", "student_updates")
+        if self.advice == "scripted" and self.worker:
+            raise InputError("Scripts give actions, and a --worker takes sub-goals. Use --advice expert.")

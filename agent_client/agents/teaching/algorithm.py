@@ -1,0 +1,74 @@
+"""What HMAT and LeCTR give the training loop alike."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from agent_client.agents.algorithm import Algorithm
+from agent_client.agents.roles import Actor
+from agent_client.agents.seats import Table
+from agent_client.agents.task import Envs, Task
+from agent_client.agents.teaching.controls import Controls
+from agent_client.agents.teaching.learner import TeacherLearner
+from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.policy import TeachingPolicy
+from agent_client.agents.teaching.settings import TeachingSettings
+from agent_client.errors import InputError
+from agent_client.saving import State
+
+S = TypeVar("S", bound=TeachingSettings)
+
+# Networks that were trained with other values of these would load, and mean something else.
+_MEANING = ("worker", "period", "time_feature", "value_range", "hidden")
+
+
+class Teaching(Algorithm[S]):
+    teacher_meaning: tuple[str, ...] = ()
+    """Further settings in which a frozen teacher's run must agree with this one."""
+
+    @abstractmethod
+    def make_teacher(self, controls: Controls) -> Team: ...
+
+    def make_envs(self, count: int, **overrides: Any) -> Envs:
+        return Table.open(self.settings, count, **overrides)
+
+    def make_policy(self, task: Task) -> TeachingPolicy:
+        controls = Controls(self.settings, task)
+        return TeachingPolicy(self.settings, controls, self.make_teacher(controls), self.device)
+
+    def make_actor(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> Actor:
+        raise InputError("hmat and lectr play their sessions in one process, and take no actors.")
+
+    def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> TeacherLearner:
+        return TeacherLearner(self.settings, policy, rng)
+
+    def borrow(self, task: Task, policy: TeachingPolicy, read: Callable[[Path], State]) -> None:
+        settings = self.settings
+        if source := settings.expert_run or settings.teacher_run:
+            self._take(policy.experts, "experts", source, read(source), _MEANING)
+        if source := settings.teacher_run:
+            self._take(policy.teacher, "teacher", source, read(source), _MEANING + self.teacher_meaning)
+
+    def _take(self, team: Team, part: str, source: Path, saved: State, meaning: tuple[str, ...]) -> None:
+        theirs = saved["run"]["settings"]
+        if not theirs.keys() >= set(meaning):
+            raise InputError(f"{source} is a run of {saved['run']['algorithm']}, which has no such {part}.")
+        if not saved["progress"]["steps"]:
+            raise InputError(f"{source} has not finished training its experts. Resume it first.")
+        if part == "teacher" and theirs["advice"] != "learned":
+            raise InputError(f"{source} trained no teacher: it ran with --advice {theirs['advice']}.")
+        pairs = {name: (theirs[name], getattr(self.settings, name)) for name in meaning}
+        pairs["expert.tied"] = theirs["expert"]["tied"], self.settings.expert.tied
+        for name, (was, now) in pairs.items():
+            if was != (list(now) if isinstance(now, tuple) else now):
+                raise InputError(f"{source} was trained with --{name.replace('_', '-')} {was}, and this run has {now}.")
+        shapes = {name: values.shape for name, values in team.state_dict().items()}
+        if shapes != {name: values.shape for name, values in saved["policy"][part].items()}:
+            raise InputError(
+                f"The networks of the {part} of {source} have other sizes than this run's. "
+                "Give the game, --expert.lessons, --teacher.hidden and any --budget as that run had them."
+            )
+        team.load_state_dict(saved["policy"][part])

@@ -1,0 +1,87 @@
+"""A game of two seats as the task's learners see it: joined observations in, joined decisions out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from agent_client.agents.bounds import ActionBounds
+from agent_client.agents.features import Features
+from agent_client.agents.seats import seat_tasks
+from agent_client.agents.task import Task
+from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.ranges import normalised
+from agent_client.agents.teaching.settings import TeachingSettings
+from agent_client.agents.teaching.workers import load_worker
+from agent_client.errors import InputError
+from agent_client.replay.records import Array, Indices
+
+
+class Controls:
+    """A decision is a sub-goal if there is a worker, and else an action. Whatever is joined is in seat order."""
+
+    def __init__(self, settings: TeachingSettings, task: Task) -> None:
+        self._settings = settings
+        seats = seat_tasks(task)
+        self.seats = list(seats)
+        self.own = own = seats[self.seats[0]]
+        self._features = Features(own.observation_space)
+        if len(seats) != 2 or seats[self.seats[1]] != own or self._features.is_image:
+            found = "; ".join(f"{seat}: {one.observation_space}, {one.action_space}" for seat, one in seats.items())
+            raise InputError(
+                f"Teaching needs two seats with the same spaces and no images. {settings.env} has {found}."
+            )
+        if not (limit := settings.time_limit or task.time_limit):
+            raise InputError(f"{settings.env} states no max_cycles. Give the length of an episode with --time-limit.")
+        self.limit = limit
+        self.period = settings.period
+        self.decisions = -(-limit // settings.period)
+        self.size = self._features.shape[0] + settings.time_feature
+        self.timed = settings.time_feature
+        space = own.action_space
+        self._worker = load_worker(settings.worker, own.observation_space, space) if settings.worker else None
+        if self._worker is not None:
+            self.head = Head(reals=self._worker.goal_size)
+        elif isinstance(space, Discrete):
+            self.head = Head(choices=int(space.n))
+        else:
+            self._bounds = ActionBounds(space, "Teaching without a worker", settings.env)
+            self.head = Head(reals=self._bounds.size)
+
+    def make_team(self, members: int, *, critics: int = 2, tied: bool = False) -> Team:
+        hidden, (low, high) = self._settings.hidden, self._settings.value_range
+        actors = [Actor(members, self.size, hidden, self.head) for _ in range(1 if tied else 2)]
+        inputs = 2 * (self.size + self.head.size)
+        return Team(
+            [actors[0], actors[-1]], [Critic(members, inputs, hidden, (high - low) / 2) for _ in range(critics)]
+        )
+
+    def encode(self, observations: Mapping[str, Any], clock: Indices) -> Array:
+        """(worlds, 2 · size). `clock` is the steps that each episode has taken."""
+        time = [normalised(self.limit - clock, 0, self.limit)[:, None]] if self.timed else []
+        return np.concatenate([part for seat in self.seats for part in (self._features(observations[seat]), *time)], 1)
+
+    def actions(self, observations: Mapping[str, Any], decisions: Array) -> dict[str, Any]:
+        """The game's actions that carry out `decisions`, (worlds, 2 · head.size), for one step."""
+        size = self.head.size
+        return {
+            seat: self._act(observations[seat], decisions[:, index * size : (index + 1) * size])
+            for index, seat in enumerate(self.seats)
+        }
+
+    def decide_as(self, actions: Any) -> Array:
+        """The decisions that stand for one seat's `actions`, where there is no worker."""
+        space = self.own.action_space
+        if isinstance(space, Discrete):
+            hot: Array = np.eye(self.head.choices, dtype=np.float32)[np.asarray(actions) - space.start]
+            return hot
+        return self._bounds.decode(actions)
+
+    def _act(self, observations: Any, decisions: Array) -> Any:
+        space = self.own.action_space
+        if self._worker is not None:
+            return self._worker.act(observations, decisions)
+        if isinstance(space, Discrete):
+            return (decisions.argmax(axis=1) + space.start).astype(space.dtype)
+        return self._bounds.encode(decisions)

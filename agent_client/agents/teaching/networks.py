@@ -1,0 +1,153 @@
+"""Networks of many independent members, run as one batched product. Tensors are (members, batch, values).
+
+A call into torch costs more than the arithmetic of a small network, so eight students learn for about the price of two.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.actor_critic import smoothed
+from agent_client.replay.records import Array, Indices
+
+
+class Stack(nn.Module):
+    """`members` perceptrons with the same layers. Given inputs for fewer members, it runs the first of them."""
+
+    def __init__(self, members: int, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.members = members
+        self.layers: list[tuple[Tensor, Tensor]] = []  # A plain list, because a module's look-ups are slow.
+        for index, (rows, columns) in enumerate(pairwise(sizes)):
+            weight, bias = (nn.Parameter(torch.zeros(members, height, columns)) for height in (rows, 1))
+            self.register_parameter(f"weight{index}", weight)
+            self.register_parameter(f"bias{index}", bias)
+            self.layers.append((weight, bias))
+
+    def forward(self, x: Tensor) -> Tensor:
+        count = x.shape[0]
+        layers = self.layers if count == self.members else [(w[:count], b[:count]) for w, b in self.layers]
+        for index, (weight, bias) in enumerate(layers):
+            x = torch.baddbmm(bias, x.relu_() if index else x, weight)
+        return x
+
+    def read(self, inputs: Array) -> Tensor:
+        """The outputs for an array, with no gradient."""
+        with torch.no_grad():
+            return self.forward(torch.as_tensor(inputs, dtype=torch.float32, device=self.layers[0][0].device))
+
+    @torch.no_grad()
+    def randomise(self, rng: np.random.Generator) -> None:
+        """As `nn.Linear` starts, but with a small last layer, so that outputs start near 0."""
+        for layer in self.layers:
+            bound = layer[0].shape[1] ** -0.5 * (0.1 if layer is self.layers[-1] else 1)
+            for values in layer:
+                values.copy_(torch.from_numpy(rng.uniform(-bound, bound, values.shape)))
+
+    @torch.no_grad()
+    def adopt(self, other: "Stack", members: Indices) -> None:
+        """Make member i a copy of `other`'s member `members[i]`."""
+        for mine, theirs in zip(self.parameters(), other.parameters(), strict=True):
+            mine.copy_(theirs[torch.from_numpy(members)])
+
+
+@dataclass(frozen=True)
+class Head:
+    """An action: `reals` values from −1 to 1, and then a one-hot choice among `choices`. Either may be 0."""
+
+    reals: int = 0
+    choices: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.reals + self.choices
+
+    def random(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        actions = rng.uniform(-1, 1, (*shape, self.size)).astype(np.float32)
+        if self.choices:
+            actions[..., self.reals :] = np.eye(self.choices)[actions[..., self.reals :].argmax(-1)]
+        return actions
+
+    def explore(self, actions: Array, rng: np.random.Generator, noise: float, epsilon: float) -> Array:
+        """Add noise to the reals, and then put a random action in the place of a share `epsilon` of them."""
+        shape = actions.shape[:-1]
+        noisy = actions.copy()
+        noisy[..., : self.reals] += noise * rng.standard_normal((*shape, self.reals), np.float32)
+        return np.where(rng.random((*shape, 1)) < epsilon, self.random(rng, shape), noisy.clip(-1, 1))
+
+    def squash(self, outputs: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        """The greedy action. With `rng` the choice is drawn instead, by straight-through Gumbel-softmax."""
+        if not self.choices:
+            return outputs.tanh()
+        reals, logits = outputs.split([self.reals, self.choices], -1)
+        if rng is not None:
+            logits = logits + torch.as_tensor(rng.gumbel(size=logits.shape).astype(np.float32), device=logits.device)
+        choice = torch.zeros_like(logits).scatter_(-1, logits.argmax(-1, keepdim=True), 1)
+        if rng is not None:
+            soft = logits.softmax(-1)
+            choice = choice + (soft - soft.detach())
+        return torch.cat([reals.tanh(), choice], -1) if self.reals else choice
+
+    def smooth(self, actions: Tensor, rng: np.random.Generator, deviation: float) -> Tensor:
+        if not self.choices:
+            return smoothed(actions, rng, deviation)
+        reals, choice = actions.split([self.reals, self.choices], -1)
+        return torch.cat([smoothed(reals, rng, deviation), choice], -1) if self.reals else choice
+
+
+class Actor(Stack):
+    """Calling it gives the outputs before `head` squashes them."""
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], head: Head) -> None:
+        super().__init__(members, [inputs, *hidden, head.size])
+        self.inputs = inputs
+        self.head = head
+
+    def greedy(self, observations: Array) -> Array:
+        return self.head.squash(self.read(observations)).cpu().numpy()
+
+
+class Critic(nn.Module):
+    """Twin critics for each member. `scale` is the size of a typical value, which keeps the outputs near 1."""
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], scale: float) -> None:
+        super().__init__()
+        self.twins = Stack(2 * members, [inputs, *hidden, 1])  # All first twins, then all second ones.
+        self.scale = scale
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Both twins' values over `scale`: (2, members, batch). Inputs are all observations, then all actions."""
+        values: Tensor = self.twins(torch.cat([inputs, inputs]))
+        return values.view(2, *inputs.shape[:2])
+
+    def values(self, observations: Array, actions: Array) -> Array:
+        """The first twin's values, in the rewards' units: (members, batch)."""
+        return self.scale * self.twins.read(np.concatenate([observations, actions], -1)).cpu().numpy()[..., 0]
+
+    def adopt(self, other: "Critic", members: Indices) -> None:
+        self.twins.adopt(other.twins, np.concatenate([members, members + other.twins.members // 2]))
+
+
+class Team(nn.Module):
+    """Actors, whose inputs and outputs are joined in their order, and the critics that see all of those."""
+
+    def __init__(self, actors: Sequence[Actor], critics: Sequence[Critic]) -> None:
+        super().__init__()
+        self.actors, self.critics = list(actors), list(critics)
+        self.actor_modules, self.critic_modules = nn.ModuleList(actors), nn.ModuleList(critics)
+
+    def randomise(self, rng: np.random.Generator) -> None:
+        for stack in (*self.actors, *(critic.twins for critic in self.critics)):
+            stack.randomise(rng)
+
+    def greedy(self, observations: Array) -> list[Array]:
+        """Each actor's actions, from the joined observations."""
+        ends = accumulate(actor.inputs for actor in self.actors)
+        return [
+            actor.greedy(observations[..., end - actor.inputs : end])
+            for actor, end in zip(self.actors, ends, strict=True)
+        ]

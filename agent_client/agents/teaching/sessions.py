@@ -1,0 +1,208 @@
+"""The source of a teaching run: experts first, and then session after session, a round at a time."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from agent_client.agents.roles import Harvest, Outcome, Statistics
+from agent_client.agents.task import Envs, Task
+from agent_client.agents.teaching.experts import ExpertTraining
+from agent_client.agents.teaching.memory import Steps
+from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.playing import Arena
+from agent_client.agents.teaching.policy import TeachingPolicy
+from agent_client.agents.teaching.ranges import Clipping
+from agent_client.agents.teaching.settings import TeachingSettings
+from agent_client.agents.teaching.td3 import Td3
+from agent_client.errors import EpisodeLost, InputError, StepwireError
+from agent_client.replay.records import Array, Indices
+from agent_client.replay.replay import Replay
+from agent_client.saving import State, Stateful
+
+_log = logging.getLogger(__name__)
+
+S = TypeVar("S", bound=TeachingSettings)
+
+MAX_LOST_ROUNDS = 10
+"""In a row."""
+
+
+class Stream(IntEnum):
+    """Each use of chance has a generator of its own, so that runs which differ in their advice share all the rest."""
+
+    TEAMS = auto()
+    REPLAY = auto()
+    SEEDS = auto()
+    EXPLORING = auto()
+    LEARNING = auto()
+    ADVISING = auto()
+    PROBES = auto()
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a round gives. Arrays have one value for each team."""
+
+    records: Steps | None
+    """For the teacher to learn from."""
+    steps: int
+    returns: Array
+    lengths: Indices
+    """Both of the episode with advice."""
+    measures: Mapping[str, Array]
+    """By the keys of metrics."""
+
+
+class Sessions(Stateful, ABC, Generic[S]):
+    """`settings.num_envs` sessions go in lockstep. The teacher persists; all else starts afresh in each."""
+
+    saved: tuple[str, ...] = ("session", "round", "td3", "replay", "_latest")  # type: ignore[misc]
+    between_episodes = True
+
+    def __init__(
+        self, settings: S, policy: TeachingPolicy, envs: Envs, make_envs: Callable[..., Envs], rng: np.random.Generator
+    ) -> None:
+        self.settings = settings
+        self.policy = policy
+        self.controls = policy.controls
+        self.teams = settings.num_envs
+        self.session = self.round = 0
+        self.clipping = Clipping()
+        self.arena = Arena(envs, self.controls)
+        self._key = int(rng.integers(2**63))
+        self._latest: dict[str, float] = {}
+        self._losses = 0
+        self._arenas = [self.arena]
+        with ExitStack() as stack:
+
+            def open_arena(worlds: int, **arguments: Any) -> Arena:
+                opened = stack.enter_context(closing(make_envs(worlds, **arguments)))
+                if Task.of(opened) != Task.of(envs):
+                    raise InputError(f"The lesson {arguments} changes the spaces or the length of {settings.env}.")
+                self._arenas.append(Arena(opened, self.controls))
+                return self._arenas[-1]
+
+            self.judges = open_arena(self.judged_teams * settings.judged_episodes)
+            self._experts: ExpertTraining | None = None
+            if settings.trains_experts:
+                arenas = [open_arena(settings.expert.worlds, **one) for one in settings.expert.lesson_arguments()]
+                self._experts = ExpertTraining(settings, policy, arenas, rng)
+            self.forget()
+            self._stack = stack.pop_all()
+
+    @property
+    @abstractmethod
+    def novice(self) -> int | None:
+        """The seat that starts each session knowing nothing."""
+
+    @property
+    @abstractmethod
+    def judged_teams(self) -> int:
+        """Teams that play in one batch of `judges`."""
+
+    @abstractmethod
+    def make_td3(self, team: Team) -> Td3:
+        """What trains the seats of `team` that learn the task."""
+
+    @abstractmethod
+    def play_round(self) -> Round:
+        """If it raises `EpisodeLost`, it is called again for the same round."""
+
+    def forget(self) -> None:
+        """Make fresh optimisers, replay and histories. A subclass adds its own."""
+        settings = self.settings
+        self.td3 = self.make_td3(self.policy.team)
+        self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=int(settings.replay_gib * 2**30))
+
+    def rng(self, stream: Stream, *, for_good: bool = False) -> np.random.Generator:
+        """A generator for this round, or one that is the same in all."""
+        return np.random.default_rng([self._key, stream, *(() if for_good else (self.session, self.round))])
+
+    def seeds(self) -> tuple[Indices, Indices]:
+        """This round's: one for each team's play, and those on which all are judged."""
+        seeds = self.rng(Stream.SEEDS).integers(2**31, size=self.settings.judged_episodes + self.teams)
+        return seeds[-self.teams :], seeds[: -self.teams]
+
+    def explore(self, observations: Array, rng: np.random.Generator) -> list[Array]:
+        """Each seat's intended decisions, (teams, size)."""
+        task, warming_up = self.settings.task, self.round < self.settings.warm_up_rounds
+        return [
+            self.controls.head.explore(
+                own[:, 0], rng, task.noise, 1.0 if warming_up and seat == self.novice else task.epsilon
+            )
+            for seat, own in enumerate(self.policy.team.greedy(observations[:, None]))
+        ]
+
+    def send(self, steps: int) -> None:
+        """A round needs the teacher as it is after the updates that follow this call, so `receive` does it all."""
+
+    def receive(self) -> Harvest:
+        try:
+            harvest = self._go_on()
+        except EpisodeLost as error:
+            self._losses += 1
+            if self._losses >= MAX_LOST_ROUNDS:
+                raise StepwireError(
+                    f"{MAX_LOST_ROUNDS} rounds in a row lost an episode. See the server's log."
+                ) from None
+            _log.warning("The round is played again: %s", error)
+            return Harvest(None)
+        self._losses = 0
+        return harvest
+
+    def statistics(self) -> Statistics:
+        totals = ("round_trips", "round_trip_seconds", "wait_seconds", "recoveries", "lost_episodes")
+        return {**self._latest, **{key: sum(getattr(one.envs.stats, key) for one in self._arenas) for key in totals}}
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "experts": self._experts and self._experts.state_dict()}
+
+    def load_state_dict(self, state: State, /) -> None:
+        super().load_state_dict(state)
+        if self._experts is None or state["experts"] is None:
+            self._experts = None
+        else:
+            self._experts.load_state_dict(state["experts"])
+
+    def _go_on(self) -> Harvest:
+        if self._experts is not None:
+            self._experts.play_round()
+            if self._experts.done:
+                self._experts = None
+            return Harvest(None)
+        if self.round == 0:
+            self._seat_teams()
+            self.forget()
+        played = self.play_round()
+        place = {"session": self.session, "round": self.round}
+        outcomes = [
+            Outcome(
+                float(played.returns[team]),
+                int(played.lengths[team]),
+                {**place, "team": team, **{key: float(values[team]) for key, values in played.measures.items()}},
+            )
+            for team in range(self.teams)
+        ]
+        self._latest = {key: float(values.mean()) for key, values in played.measures.items()}
+        self._latest["teacher_clipped_ratio"] = self.clipping.take_share()
+        self.session, self.round = divmod(self.session * self.settings.rounds + self.round + 1, self.settings.rounds)
+        return Harvest(None if played.records is None else played.records.transitions(), outcomes, played.steps)
+
+    def _seat_teams(self) -> None:
+        """Each team draws a lesson for its first seat, and its second seat gets the next one."""
+        rng, team, experts = self.rng(Stream.TEAMS), self.policy.team, self.policy.experts
+        lessons = len(self.settings.expert.lessons)
+        drawn = rng.integers(lessons, size=self.teams)
+        team.randomise(rng)
+        for seat in {0, 1} - {self.novice}:
+            team.actors[seat].adopt(experts.actors[seat], (drawn + seat) % lessons)
+            team.critics[seat].adopt(experts.critics[0], (drawn + seat) % lessons)

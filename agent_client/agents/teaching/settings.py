@@ -1,0 +1,184 @@
+"""The settings that HMAT and LeCTR share. Imports nothing heavy, because `--help` needs it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from agent_client.agents.settings import RunSettings
+from agent_client.env_settings import EnvSettings
+from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Td3Settings:
+    """One learner by TD3."""
+
+    actor_lr: float = 1e-3
+    """Adam's learning rate for the actors."""
+    critic_lr: float = 3e-3
+    """The same for the critics."""
+    batch_size: int = 50
+    """Transitions in each update."""
+    tau: float = 0.05
+    """The share of the way by which the targets follow, every second update."""
+    target_noise: float = 0.2
+    """The deviation of the noise on the target's actions, which is clipped at 0.5."""
+    noise: float = 0.1
+    """The deviation of the exploration noise on continuous actions."""
+    epsilon: float = 0.1
+    """The share of exploring actions that are random."""
+    saturation_penalty: float = 1e-3
+    """The weight of the actors' squared outputs, which keeps a tanh or a softmax from losing its slope."""
+
+    def __post_init__(self) -> None:
+        require_within(self, 0, math.inf, "actor_lr", "critic_lr", "target_noise", "noise", "saturation_penalty")
+        require_within(self, 1, math.inf, "batch_size")
+        require_within(self, 0, 1, "tau", "epsilon")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpertSettings(Td3Settings):
+    """How the experts are trained, before the first session."""
+
+    lessons: tuple[str, ...] = ("",)
+    """A team of experts is trained on each: further arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
+    tied: bool = True
+    """Both seats of such a team share one actor, so that it knows what to do in its partner's place."""
+    worlds: int = 64
+    """Episodes in each round, played as one batch."""
+    rounds: int = 60
+    """Rounds of play and learning."""
+    random_rounds: int = 8
+    """The first of them, in which actions are random."""
+    updates: int = 100
+    """Updates in each round."""
+    batch_size: int = 256
+    """Transitions in each update."""
+    noise: float = 0.2
+    """The deviation of the exploration noise on continuous actions."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within(self, 1, math.inf, "worlds", "rounds")
+        require_within(self, 0, math.inf, "random_rounds", "updates")
+        if not self.lesson_arguments():
+            raise InputError("--expert.lessons needs at least one lesson. '' is the game as it is.")
+
+    def lesson_arguments(self) -> list[dict[str, Any]]:
+        return [EnvSettings(env_args=tuple(lesson.split())).env_kwargs() for lesson in self.lessons]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSettings(Td3Settings):
+    """How the teacher learns."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    """Widths of its hidden layers."""
+    gamma: float = 0.5
+    """The discount of its own rewards."""
+    updates: int = 10
+    """Its updates after each round."""
+    critic_first: int = 200
+    """Updates of its critics before its actors follow them."""
+    batch_size: int = 32
+    """Whole rounds (hmat), or steps of all sessions (lectr), in each update."""
+    actor_lr: float = 3e-4
+    """Adam's learning rate for the actors."""
+    critic_lr: float = 1e-3
+    """The same for the critics."""
+    noise: float = 0.2
+    """The deviation of the exploration noise on continuous actions."""
+    shuffle_rewards: bool = False
+    """Shuffle the rewards within each batch: a control, which shows what the teacher does with no signal."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within(self, 0, 1, "gamma")
+        require_within(self, 0, math.inf, "updates", "critic_first")
+        require_within(self, 1, math.inf, "hidden")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeachingSettings(RunSettings):
+    """Sessions in which a team of two learns a task, with advice."""
+
+    steps: int = 400_000
+    """Environment steps with advice, summed over the sessions. Experts' steps and evaluations do not count."""
+    num_envs: int = 8
+    """Sessions that run side by side, each with a team of its own, in one batch."""
+    rounds: int = 50
+    """Rounds in a session."""
+    warm_up_rounds: int = 2
+    """The first of them, in which a fresh student acts at random."""
+    judged_episodes: int = 8
+    """Greedy episodes without advice that measure each team in each round, all from the same seeds."""
+    expert_run: Path | None = None
+    """Take the experts from this earlier run of hmat or lectr, and train none."""
+    teacher_run: Path | None = None
+    """Take the teacher from this earlier run, and use it frozen. Its experts come too, unless --expert-run is given."""
+    hidden: tuple[int, ...] = (64, 64)
+    """Widths of the hidden layers of the task's actors and critics."""
+    worker: str | None = None
+    """What turns a sub-goal into actions: steer, for the particle games, or a class of yours as module:Name."""
+    period: int = 1
+    """Steps for which a sub-goal or an action holds."""
+    time_feature: bool = True
+    """Append the steps left to each observation. The last step is then terminal."""
+    time_limit: int | None = None
+    """Steps after which an episode is cut off. Left out: the game's own max_cycles."""
+    value_range: tuple[float, float] = (-20.0, 0.0)
+    """The critics' values that the teacher sees as −1 and 1. Its width is also the critics' scale."""
+    task: Td3Settings = field(default_factory=Td3Settings)
+    expert: ExpertSettings = field(default_factory=ExpertSettings)
+    teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    advice: Literal["learned", "none", "random", "expert", "scripted"] = "learned"
+    """Learn a teacher; or, for comparison, give no advice, random advice, or what the teacher or the game's script
+    would do in the student's place."""
+    advice_share: float = 1.0
+    """The share of decisions on which random, expert or scripted advice is given."""
+    replay_size: int = 20_000
+    """Twice the entries that each replay holds. An entry is one step of all sessions, or one round for hmat's teacher."""
+    eval_every: int = 4_000
+    """Steps between greedy evaluations of the first team."""
+    checkpoint_every: int = 100_000
+    """Steps between checkpoints."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(1, math.inf, "rounds", "judged_episodes", "hidden", "period", "time_limit")
+        self.require_range(0, math.inf, "warm_up_rounds")
+        self.require_range(0, 1, "advice_share")
+        require_rising(self, "value_range")
+        unused = {
+            "--demos": self.demos,
+            "--potential.demos": self.potential.demos,
+            "--signed-log-reward": self.signed_log_reward,
+            "--schedule episode": self.schedule == "episode",
+        }
+        if given := [flag for flag, value in unused.items() if value]:
+            raise InputError(f"hmat and lectr do not take {', '.join(given)}.")
+
+    @property
+    def trains_experts(self) -> bool:
+        return self.expert_run is None and self.teacher_run is None
+
+    @property
+    def trains_teacher(self) -> bool:
+        return self.advice == "learned" and self.teacher_run is None
+
+
+def require_within(settings: Td3Settings, low: float, high: float, *names: str) -> None:
+    for name in names:
+        given = getattr(settings, name)
+        for value in given if isinstance(given, tuple | list) else [given]:
+            if not (low <= value <= high and math.isfinite(value)):
+                group = {ExpertSettings: "expert", Td3Settings: "task"}.get(type(settings), "teacher")
+                wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise InputError(f"--{group}.{name.replace('_', '-')} must be {wanted}, not {value}.")
+
+
+def require_rising(settings: RunSettings, name: str) -> None:
+    low, high = getattr(settings, name)
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"--{name.replace('_', '-')} must be two finite numbers, the lower first, not {low} {high}.")
