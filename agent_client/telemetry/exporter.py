@@ -3,7 +3,14 @@
 import logging
 from collections.abc import Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
 
 from agent_client.errors import InputError
 from agent_client.telemetry.metrics import BY_KEY, LABELS
@@ -16,6 +23,7 @@ class Exporter:
     """Serves /metrics if `port` is given. A metric appears when it is first published."""
 
     def __init__(self, env: str, run: str, host: str, port: int | None) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._labels = (env, run)
