@@ -28,6 +28,7 @@ def assert_same(a, b, path="value"):
         _same_arrays(np.asarray(a), np.asarray(b), path)
     elif isinstance(a, dict):
         assert_same(list(a), list(b), f"list({path})")
+        assert_same(*(getattr(each, "default_factory", None) for each in (a, b)), f"{path}.default_factory")
         for (key, left), right in zip(a.items(), b.values(), strict=True):
             assert_same(left, right, f"{path}[{key!r}]")
     elif isinstance(a, list | tuple):
