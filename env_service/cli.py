@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import tyro
 from tyro.conf import OmitArgPrefixes, Positional, arg
 
+from env_service.conformance.settings import Check
 from env_service.server.settings import Serve
 from env_service.wire.command import printable, run_command
 from env_service.wire.endpoints import ClientAccess, join_address, split_address
@@ -48,9 +49,9 @@ def _list(command: List) -> None:
     print(printable(f"wrappers: {', '.join(listing.wrappers) or 'none'}"))
 
 
-def parse(arguments: list[str] | None = None) -> Serve | List:
-    command: Serve | List = tyro.extras.subcommand_cli_from_dict(
-        {"serve": Serve, "list": List},
+def parse(arguments: list[str] | None = None) -> Serve | List | Check:
+    command: Serve | List | Check = tyro.extras.subcommand_cli_from_dict(
+        {"serve": Serve, "list": List, "check": Check},
         prog="env-service",
         description="Serve game environments over gRPC.",
         args=arguments,
@@ -64,6 +65,10 @@ def _run() -> int | None:
     if isinstance(command, List):
         _list(command)
         return 0
+    if isinstance(command, Check):
+        from env_service.conformance.suite import check
+
+        return check(command)
 
     from env_service.server.serve import serve
 

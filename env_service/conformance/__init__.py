@@ -1,0 +1,1 @@
+"""`env-service check`: tests any server against the protocol, using nothing but the protocol."""

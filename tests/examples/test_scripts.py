@@ -1,0 +1,42 @@
+import importlib
+import re
+import subprocess
+import sys
+
+import psutil
+
+from agent_client.remote.embedded import LocalServer
+from tests.conftest import ROOT
+from tests.twins import Twins
+
+ORCHARD = ROOT / "examples/own_environment"
+
+
+def run(script, *arguments):
+    done = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, timeout=220)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_stable_baselines3_learns_cartpole_through_a_server(server):
+    output = run(ROOT / "examples/sb3_ppo.py", "--server", server)
+    assert int(re.search(r"mean return (\d+)", output)[1]) >= 150
+
+
+def test_ones_own_environment_is_served_snapshotted_and_outlives_its_workers(monkeypatch):
+    monkeypatch.chdir(ORCHARD)
+    monkeypatch.syspath_prepend(ORCHARD)
+    importlib.import_module("orchard")
+    with LocalServer("--import", "orchard", "--allow", "example/*") as server:
+        _, fullest, barest, again = map(float, re.findall(r": (\S+)", run("play.py", server.address)))
+        assert barest < fullest == again
+
+        with Twins.single(server.address, "example/Orchard-v0") as twins:
+            assert twins.play(25) == 2
+            (nursery,) = psutil.Process(server.pid).children()
+            for worker in nursery.children():
+                worker.kill()
+            for _ in range(5):
+                twins.both("step", 0)
+            twins.both("reset")
+            assert twins.remote.stats.recoveries >= 1
