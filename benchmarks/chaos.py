@@ -1,0 +1,185 @@
+"""Kills, freezes and drains servers and workers under playing clients, and compares every step with a local one.
+
+    python benchmarks/chaos.py [--clients 32] [--servers 3] [--faults 100] [--json FILE]
+
+Everything runs on loopback, and only processes that this script started are signalled. Each client is a process of its
+own. A fault is healed once every client has played on past it, and then the next one comes. A pause is the whole
+duration of a step or a reset during which its client rebuilt a session; steps that no fault hit do not dilute it.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import random
+import re
+import signal
+import socket
+import sys
+import time
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import tyro
+from chaos_client import Board, play
+
+from agent_client.remote.embedded import LocalServer
+
+KINDS = ("kill server", "kill two servers", "kill worker", "freeze server", "freeze worker", "drain server")
+PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A chaos run on loopback. It exits with 1 if a step was wrong, an episode was lost or a client got an error."""
+
+    clients: int = 32
+    servers: int = 3
+    """At least 3, so that a spare is always up."""
+    faults: int = 100
+    """Faults that hit a client. One that meets an idle worker does not count."""
+    rate: float = 10.0
+    """Steps a second of each client."""
+    seed: int = 0
+    json: Path | None = None
+    """Also write the results here."""
+
+
+class Replica:
+    """A server that comes back at the same address."""
+
+    def __init__(self):
+        # Bound but not listening, so that nothing else is given the port while the server is down.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.server = self._start()
+
+    def _start(self):
+        return LocalServer("--port", str(self._reservation.getsockname()[1]))
+
+    def restart(self):
+        self.server.process.wait(PATIENCE_SECONDS)
+        self.server = self._start()
+
+    def signal(self, number):
+        self.server.process.send_signal(number)
+
+    def sessions(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{self.server.metrics_address}/metrics", timeout=PATIENCE_SECONDS) as page:
+            return float(re.search(r"^stepwire_server_sessions (\S+)", page.read().decode(), re.MULTILINE)[1])
+
+    def workers(self):
+        return [worker for nursery in psutil.Process(self.server.pid).children() for worker in nursery.children()]
+
+    def close(self):
+        self.signal(signal.SIGKILL)
+        self.server.process.wait(PATIENCE_SECONDS)
+        self._reservation.close()
+
+
+def strike(kind, replicas, rng, settle):
+    """Cause one fault, wait for the clients to get past it, and heal it."""
+    victim = rng.choice([replica for replica in replicas if replica.sessions()])
+    dead = []
+    if kind.endswith("worker"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            rng.choice(victim.workers()).send_signal(signal.SIGKILL if kind == "kill worker" else signal.SIGSTOP)
+    elif kind == "freeze server":
+        victim.signal(signal.SIGSTOP)
+    else:
+        dead.append(victim)
+        victim.signal(signal.SIGTERM if kind == "drain server" else signal.SIGKILL)
+    if kind == "kill two servers":
+        time.sleep(rng.uniform(0, 0.3))  # while clients are replaying into it
+        dead.append(rng.choice([replica for replica in replicas if replica is not victim]))
+        dead[-1].signal(signal.SIGKILL)
+    if kind == "drain server":
+        victim.server.process.wait(PATIENCE_SECONDS)
+    settle()
+    if kind == "freeze server":
+        victim.signal(signal.SIGCONT)  # it wakes up with requests that have been answered elsewhere
+    for replica in dead:
+        replica.restart()
+
+
+def run(settings):
+    """Return the kind of each fault that hit, by its number, and each client's record."""
+    rng, kinds = random.Random(settings.seed), {}
+    context = multiprocessing.get_context("fork")  # safe, because this process has no threads and opens no channel
+    board = Board(context, settings.clients)
+    with contextlib.ExitStack() as running:
+        replicas = [running.enter_context(contextlib.closing(Replica())) for _ in range(settings.servers)]
+        addresses, clients = [replica.server.address for replica in replicas], []
+        for index in range(settings.clients):
+            clients.append(context.Process(target=play, args=(index, addresses, board, settings.rate, settings.seed)))
+            clients[-1].start()
+            running.callback(clients[-1].kill)
+
+        def settle(patience=PATIENCE_SECONDS):
+            # The first of these calls may have been answered before the fault.
+            goal, deadline = np.array(board.calls) + 3, time.monotonic() + patience
+            while (behind := np.flatnonzero(np.array(board.calls) < goal)).size:
+                if not all(client.is_alive() for client in clients):
+                    sys.exit(f"A client died after fault {board.fault.value}.")
+                if time.monotonic() > deadline:
+                    sys.exit(f"Clients {behind.tolist()} are stuck {patience} s after fault {board.fault.value}.")
+                time.sleep(0.05)
+
+        settle(5 * PATIENCE_SECONDS)  # all the games are being made at once
+        deck = []
+        for number in range(1, 10 * settings.faults + 1):
+            deck = deck or rng.sample(KINDS, len(KINDS))
+            time.sleep(rng.uniform(0, 0.5))
+            board.fault.value = number
+            strike(deck[-1], replicas, rng, settle)
+            if board.last_hit.value == number:
+                kinds[number] = deck.pop()
+                print(f"fault {len(kinds)} of {settings.faults}: {kinds[number]}", file=sys.stderr)
+            if len(kinds) == settings.faults:
+                break
+        board.stop.value = True
+        return kinds, [board.records.get(timeout=PATIENCE_SECONDS) for _ in clients]
+
+
+def summarise(kinds, records):
+    def pauses(of):
+        seconds = [pause for record in records for number, pause in record.pauses if kinds.get(number) in of]
+        median, p95, longest = np.percentile(seconds or [np.nan], [50, 95, 100]).tolist()
+        faults = sum(kind in of for kind in kinds.values())
+        return {"faults": faults, "steps_hit": len(seconds), "median": median, "p95": p95, "max": longest}
+
+    counts = ("steps", "episodes", "wrong_steps", "lost_episodes", "errors")
+    return {name: sum(getattr(record, name) for record in records) for name in counts} | {
+        "longest_other_step": max(record.longest_other_step for record in records),
+        "pauses": {kind: pauses([kind]) for kind in KINDS} | {"all": pauses([*KINDS, None])},
+    }
+
+
+def show(results):
+    print(f"{results['steps']:,} steps and resets, {results['episodes']:,} episodes")
+    print("wrong steps: {wrong_steps}, lost episodes: {lost_episodes}, errors: {errors}\n".format(**results))
+    print("| Fault | Count | Steps hit | Median pause (s) | p95 (s) | Longest (s) |\n" + "| --- " * 6 + "|")
+    for kind, row in results["pauses"].items():
+        print("| {} | {faults} | {steps_hit} | {median:.2f} | {p95:.2f} | {max:.2f} |".format(kind, **row))
+    print(f"\nThe longest step that rebuilt nothing took {results['longest_other_step']:.2f} s.")
+
+
+def main():
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    settings = tyro.cli(Settings)
+    if settings.servers < 3 or min(settings.clients, settings.faults, settings.rate) <= 0:
+        sys.exit("--servers must be at least 3, and --clients, --faults and --rate above 0.")
+    results = summarise(*run(settings))
+    show(results)
+    if settings.json:
+        settings.json.write_text(json.dumps(results, indent=2))
+    sys.exit(bool(results["wrong_steps"] or results["lost_episodes"] or results["errors"]))
+
+
+if __name__ == "__main__":
+    main()
