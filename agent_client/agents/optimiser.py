@@ -37,9 +37,11 @@ class Adam:
 
     def minimise(self, loss: Tensor) -> float:
         """Step down the gradient of `loss`, and return its value. No other parameters get a gradient."""
-        gradients = list(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        return self.step(torch.autograd.grad(loss, self._parameters, materialize_grads=True), loss.item())
+
+    def step(self, gradients: Iterable[Tensor], value: float) -> float:
+        """Step down `gradients`, one for each parameter, of a loss of that `value`."""
         gradients = [gradient.contiguous() for gradient in gradients]  # The fused kernel walks memory, not indices.
-        value = loss.item()
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
         if not math.isfinite(value + norm):
             raise NonFiniteError(

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from agent_client.agents.demonstrations import transitions_of
+from agent_client.agents.dqn.passes import passes_of
 from agent_client.agents.dqn.policy import DqnPolicy
 from agent_client.agents.dqn.settings import DqnSettings
 from agent_client.agents.optimiser import Adam
@@ -22,18 +21,23 @@ from agent_client.shaping import ActionAdvice
 
 
 class DqnLearner(Stateful):
-    saved = ("target", "optimiser", "replay", "_updates", "_pretraining", "_scaled")
+    """Trains a network of its own. The policy's weights are a running mean of that one's."""
+
+    saved = ("online", "target", "optimiser", "replay", "_updates", "_pretraining", "_scaled")
 
     def __init__(self, settings: DqnSettings, policy: DqnPolicy, rng: np.random.Generator) -> None:
         self._settings = settings
         self._policy = policy
         self._rng = rng
-        self.online = policy.weights
+        self.online = copy.deepcopy(policy.weights)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self._online, self._target = passes_of(self.online), passes_of(self.target)
+        self._latest = [parameter.detach() for parameter in self.online.parameters()]
+        self._averaged = [parameter.detach() for parameter in policy.weights.parameters()]
         self.optimiser = Adam(self.online.parameters(), settings.lr, max_norm=10.0)
         alpha = settings.priority_alpha if settings.prioritised else 0.0
         self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=int(settings.replay_gib * 2**30))
-        self._margins = settings.margin * (1 - torch.eye(policy.actions, device=policy.device))  # [taken, other]
+        self._margins = settings.margin * (1 - np.eye(policy.actions, dtype=np.float32))  # [taken, other]
         self._updates = 0
         self._pretraining = 0
         self._scaled = False
@@ -65,7 +69,7 @@ class DqnLearner(Stateful):
         if self._updates % settings.target_every == 0:
             self.target.load_state_dict(self.online.state_dict())
         if settings.advice_fade_steps:
-            self.online.advice_strength.fill_(linear(1.0, 0.0, settings.advice_fade_steps, steps))
+            self._policy.weights.advice_strength.fill_(linear(1.0, 0.0, settings.advice_fade_steps, steps))
         batch = self.replay.sample(
             settings.batch_size,
             gamma=settings.gamma,
@@ -74,49 +78,52 @@ class DqnLearner(Stateful):
             demo_share=settings.demo_share,
         )
         margin_weight = linear(settings.margin_weight, settings.margin_weight_end, settings.margin_steps, steps)
-        loss, errors, statistics = self.loss(batch, margin_weight)
-        statistics["loss"] = self.optimiser.minimise(loss)
+        q, backward = self._online.traced(batch.observations)
+        slopes, errors, statistics = self.loss(batch, q, margin_weight)
+        self.optimiser.step(backward(slopes), statistics["loss"])
         self.replay.set_priorities(batch.rows, errors + 1e-6)
         self._updates += 1
+        # A short memory at first, or the mean would hold on to the random start.
+        span = min(settings.average_updates, 1 + self._updates / 10)
+        torch._foreach_lerp_(self._averaged, self._latest, 1 / span)
         return statistics
 
-    def loss(self, batch: Batch, margin_weight: float) -> tuple[Tensor, Array, dict[str, float]]:
-        """The loss, each transition's error for its priority, and statistics."""
-        tensor = self._tensor
-        a = tensor(batch.actions[:, None])
-        with torch.no_grad():
-            s2 = tensor(batch.next_observations)
-            best = self._advised(self.online(s2), batch.next_context).argmax(dim=1, keepdim=True)
-            ahead = self._advised(self.target(s2), batch.next_context).gather(1, best)
-            y = tensor(batch.returns[:, None]).addcmul(tensor(batch.discounts[:, None]), ahead)
-        w = self._advised(self.online(tensor(batch.observations)), batch.context)
-        taken = w.gather(1, a)
-        td_weights = batch.weights * batch.rewarded / np.float32(len(a))
-        loss = huber_loss(taken, y, reduction="none").view(-1) @ tensor(td_weights)
+    def loss(self, batch: Batch, q: Array, margin_weight: float) -> tuple[Array, Array, dict[str, float]]:
+        """The loss's slope in each of `q`, each transition's error for its priority, and the loss among statistics."""
+        each, a = np.arange(len(q)), batch.actions
+        best = self._advised(self._online.values(batch.next_observations), batch.next_context).argmax(axis=1)
+        ahead = self._advised(self._target.values(batch.next_observations), batch.next_context)[each, best]
+        w = self._advised(q, batch.context)
+        taken = w[each, a]
+        delta = taken - (batch.returns + batch.discounts * ahead)
+        clipped = delta.clip(-1, 1)  # The slope of Huber's loss.
+        td_weights = batch.weights * batch.rewarded / np.float32(len(q))
+        slopes = np.zeros_like(q)
+        slopes[each, a] = td_weights * clipped
+        errors = np.abs(delta)
+        statistics = {"loss": float(td_weights @ (clipped * (delta - clipped / 2))), "value": float(taken.mean())}
 
-        values = taken.detach().cpu().numpy()[:, 0]
-        errors = np.abs(y.cpu().numpy()[:, 0] - values)
-        statistics = {"value": float(values.mean())}
-        if demos := int(batch.demonstrated.sum()):
-            shortfall = ((w + self._margins[a[:, 0]]).max(dim=1, keepdim=True).values - taken).view(-1)
-            margin_loss = shortfall @ tensor(batch.weights * batch.demonstrated / np.float32(demos))
-            loss = loss.add(margin_loss, alpha=margin_weight)
-            errors = np.where(batch.rewarded, errors, shortfall.detach().cpu().numpy())
-            statistics["margin_loss"] = margin_loss.item()
+        if demos := np.count_nonzero(batch.demonstrated):
+            raised = w + self._margins[a]
+            rival = raised.argmax(axis=1)
+            shortfall = raised[each, rival] - taken
+            shares = batch.weights * batch.demonstrated / np.float32(demos)
+            slopes[each, rival] += margin_weight * shares
+            slopes[each, a] -= margin_weight * shares
+            errors = np.where(batch.rewarded, errors, shortfall)
+            statistics["margin_loss"] = float(shares @ shortfall)
+            statistics["loss"] += margin_weight * statistics["margin_loss"]
         if batch.context:
-            potentials = np.take_along_axis(batch.context["potentials"], batch.actions[:, None], axis=1)
-            statistics["shaping_term"] = self.online.advice_strength.item() * float(potentials.mean())
-        return loss, errors, statistics
+            statistics["shaping_term"] = float((taken - q[each, a]).mean())
+        return slopes, errors, statistics
 
     def statistics(self) -> Statistics:
         return self.replay.statistics()
 
-    def _advised(self, q: Tensor, context: Fields) -> Tensor:
-        return q.addcmul(self.online.advice_strength, self._tensor(context["potentials"])) if context else q
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, device=self._policy.device)
+    def _advised(self, q: Array, context: Fields) -> Array:
+        return self._policy.advised(q, context.get("potentials"))
 
     def _scale_inputs(self, observations: Array) -> None:
-        self.online.encoder.fit(observations)
+        for network in self.online, self._policy.weights:
+            network.encoder.fit(observations)
         self._scaled = True

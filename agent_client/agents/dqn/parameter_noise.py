@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from agent_client.agents.dqn.passes import Passes
 from agent_client.agents.dqn.policy import DqnPolicy
 from agent_client.replay.records import Array, Mask
 from agent_client.saving import Stateful
@@ -24,6 +25,7 @@ class ParameterNoise(Stateful):
         self._policy = policy
         self._rng = rng
         self._perturbed = copy.deepcopy(policy.weights)
+        self._passes = Passes(self._perturbed)  # Not the dense kind, whose views new weights would leave behind.
         self._directions = np.zeros((slots, sum(part.numel() for part in policy.weights.parameters())), np.float32)
 
     @torch.no_grad()
@@ -38,7 +40,7 @@ class ParameterNoise(Stateful):
         for slot, direction in enumerate(torch.as_tensor(self._directions, device=policy.device)):
             vector_to_parameters(theta.add(direction, alpha=self.sigma), self._perturbed.parameters())
             one = slice(slot, slot + 1)
-            rows.append(policy.values(states[one], None if potentials is None else potentials[one], self._perturbed))
+            rows.append(policy.values(states[one], None if potentials is None else potentials[one], self._passes))
         noisy = np.concatenate(rows)
         log_p, log_q = (torch.from_numpy(q).log_softmax(dim=1) for q in (policy.values(states, potentials), noisy))
         divergence = (log_p.exp() * (log_p - log_q)).sum(dim=1).mean().item()

@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Discrete
 
 from agent_client.agents.dqn.networks import QNetwork
+from agent_client.agents.dqn.passes import Passes, passes_of
 from agent_client.agents.dqn.settings import DqnSettings
 from agent_client.agents.features import Features
 from agent_client.agents.task import Task
@@ -30,6 +31,7 @@ class DqnPolicy:
         self.device = device
         self.features = Features(task.observation_space)
         self.weights = QNetwork(self.features, self.actions, settings.hidden).to(device)
+        self._passes = passes_of(self.weights)
         self.advice: ActionAdvice | None = None
         self._follower: Follower | None = None
 
@@ -46,10 +48,12 @@ class DqnPolicy:
         self._follower.observe(advice, chosen, np.ones(len(first), bool))
         return self.encode(chosen)
 
-    def values(self, states: Array, potentials: Array | None = None, network: QNetwork | None = None) -> Array:
+    def values(self, states: Array, potentials: Array | None = None, network: Passes | None = None) -> Array:
         """Q + Φ, by the policy's own network unless another is given."""
-        with torch.no_grad():
-            q: Array = (network or self.weights)(torch.as_tensor(states, device=self.device)).cpu().numpy()
+        return self.advised((network or self._passes).values(states), potentials)
+
+    def advised(self, q: Array, potentials: Array | None) -> Array:
+        """Q + Φ, with Φ as far as it has faded."""
         return q if potentials is None else q + self.weights.advice_strength.item() * potentials
 
     def encode(self, chosen: Indices) -> Array:

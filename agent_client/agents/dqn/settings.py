@@ -26,6 +26,8 @@ class DqnSettings(RunSettings):
     """Steps to gather before learning from them."""
     target_every: int = 100
     """Updates between copies to the target network."""
+    average_updates: int = 300
+    """The policy is a running mean of the weights of about this many updates. With 1 it is the newest."""
     prioritised: bool = False
     """Replay transitions in proportion to their errors."""
     priority_alpha: float = 0.6
@@ -64,6 +66,7 @@ class DqnSettings(RunSettings):
         super().__post_init__()
         self.require_positive("lr")
         self.require_range(1, math.inf, "hidden", "batch_size", "train_freq", "target_every", "advice_fade_steps")
+        self.require_range(1, math.inf, "average_updates")
         self.require_range(1, 1000, "n_step")
         self.require_range(0, 1, "priority_alpha", "priority_beta", "epsilon_start", "epsilon_end", "demo_share")
         self.require_range(0, math.inf, "learning_starts", "priority_beta_steps", "epsilon_steps", "pretrain_updates")

@@ -9,6 +9,7 @@ import torch
 from gymnasium import spaces
 
 from agent_client.agents.dqn.algorithm import Dqn
+from agent_client.agents.dqn.passes import DensePasses, Passes
 from agent_client.agents.dqn.settings import DqnSettings
 from agent_client.agents.roles import Step
 from agent_client.agents.task import Task
@@ -55,12 +56,12 @@ def batch(**changes):
 
 
 def loss_of(sample, strength=1.0, margin_weight=0.1):
-    *_, learner = agent()
+    _, policy, learner = agent()
     set_table(learner.online, [[0, 2], [5, 4]])
     set_table(learner.target, [[0, 0], [6, 20]])
-    learner.online.advice_strength.fill_(strength)
-    loss, errors, _ = learner.loss(sample, margin_weight)
-    return loss.item(), errors.item()
+    policy.weights.advice_strength.fill_(strength)
+    _, errors, statistics = learner.loss(sample, np.float32([[0, 2]]), margin_weight)
+    return statistics["loss"], errors.item()
 
 
 def test_the_online_network_picks_and_the_target_values():
@@ -83,6 +84,38 @@ def test_the_margin_loss_is_all_that_a_demonstration_without_rewards_gives():
     assert loss_of(replace(shown, rewarded=np.array([False]), actions=np.array([1]))) == (0, 0)
 
 
+def test_the_slopes_are_those_of_the_loss():
+    rng, size = np.random.default_rng(0), 40
+    *_, learner = agent(Task(spaces.Discrete(2), spaces.Discrete(3)))
+    sample = batch(
+        actions=rng.integers(3, size=size),
+        returns=rng.normal(size=size),
+        next_observations=STATES[rng.integers(2, size=size)],
+        context={"potentials": rng.random((size, 3))},
+        weights=rng.random(size),
+        demonstrated=rng.random(size) < 0.5,
+        rewarded=rng.random(size) < 0.8,
+    )
+    q = rng.normal(size=(size, 3))
+    slopes, _, here = learner.loss(sample, q, 0.3)
+    nudges = 1e-7 * np.eye(q.size).reshape(-1, *q.shape)
+    measured = [(learner.loss(sample, q + nudge, 0.3)[2]["loss"] - here["loss"]) / 1e-7 for nudge in nudges]
+    assert slopes.ravel() == pytest.approx(measured, abs=1e-6)
+
+
+@pytest.mark.parametrize("hidden", [(), (5,), (7, 4, 6)])
+def test_the_passes_by_hand_equal_those_of_autograd(hidden):
+    rng = np.random.default_rng(0)
+    _, policy, _ = agent(Task(spaces.Box(-9, 9, (4,)), spaces.Discrete(3)), hidden=hidden)
+    by_hand, by_autograd = DensePasses(policy.weights), Passes(policy.weights)
+    states, slopes = rng.standard_normal((16, 4), np.float32), rng.standard_normal((16, 3), np.float32)
+    # Changes made after the passes were.
+    policy.weights.load_state_dict({name: 2 * part for name, part in policy.weights.state_dict().items()})
+    policy.weights.encoder.fit(3 * states + 1)
+    (q, backward), (true_q, true_backward) = by_hand.traced(states), by_autograd.traced(states)
+    torch.testing.assert_close([q, *backward(slopes)], [true_q, *true_backward(slopes)])
+
+
 def bandit_step(action, reward):
     one = np.array([True])
     return Step(
@@ -101,7 +134,7 @@ def bandit_step(action, reward):
 @pytest.mark.parametrize("fade", [None, 100])
 def test_hostile_advice_is_taken_at_first_and_then_unlearned(fade):
     algorithm, policy, learner = agent(
-        demo_use="advice", lr=0.1, batch_size=8, prioritised=True, advice_fade_steps=fade
+        demo_use="advice", lr=0.1, batch_size=8, prioritised=True, average_updates=10, advice_fade_steps=fade
     )
     learner.demonstrate([Episode(np.array([0, 1, 1]), np.array([1, 1]), None, True)])
     actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
@@ -140,6 +173,20 @@ def test_the_target_is_copied_on_schedule():
         learner.update(steps)
         copied.append(torch.equal(learner.target.layers[0].bias, before))
     assert copied == [True, False, False, True, False, False, True]
+
+
+@pytest.mark.parametrize("span", [1, 4])
+def test_the_policy_is_a_running_mean_of_the_learners_weights(span):
+    algorithm, policy, learner = agent(average_updates=span, batch_size=2, lr=0.01)
+    actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
+    learner.add(actor.observe(bandit_step(np.array([0]), 5)))
+    for steps in range(40):
+        before = policy.weights.layers[0].bias.clone()
+        learner.update(steps)
+    newest = learner.online.layers[0].bias
+    assert not torch.allclose(before, newest, atol=1e-3)
+    torch.testing.assert_close(policy.weights.layers[0].bias, before + (newest - before) / span)
+    assert torch.equal(policy.weights.encoder.mean, learner.online.encoder.mean)
 
 
 def test_epsilon_falls_linearly_and_is_the_share_of_random_actions():

@@ -1,0 +1,74 @@
+"""The Q network's forward and backward passes, from arrays to arrays."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.dqn.networks import QNetwork
+from agent_client.agents.networks import Standardiser
+from agent_client.replay.records import Array
+
+Backward = Callable[[Array], list[Tensor]]
+"""From the loss's slope in each Q value to its gradient in each parameter."""
+
+
+class Passes:
+    """By autograd, which serves any network."""
+
+    def __init__(self, network: QNetwork) -> None:
+        self._network = network
+        self._device = network.duel.device
+
+    def values(self, states: Array) -> Array:
+        """Q, as (batch, actions)."""
+        with torch.no_grad():
+            return self.traced(states)[0]
+
+    def traced(self, states: Array) -> tuple[Array, Backward]:
+        """Q, and the way back from it. That holds until the weights change."""
+        q = self._network(self._tensor(states))
+
+        def backward(slopes: Array) -> list[Tensor]:
+            return list(torch.autograd.grad(q, list(self._network.parameters()), self._tensor(slopes)))
+
+        return q.detach().cpu().numpy(), backward
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, device=self._device)
+
+
+class DensePasses(Passes):
+    """By hand, for vectors. In so small a network, modules and autograd cost more than the arithmetic."""
+
+    def __init__(self, network: QNetwork) -> None:
+        super().__init__(network)
+        self._encode, self._duel = network.encoder.forward, network.duel
+        linears = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
+        # Views, so they follow every change that is made in place.
+        self._layers = [(layer.weight.detach(), layer.weight.detach().T, layer.bias.detach()) for layer in linears]
+
+    def values(self, states: Array) -> Array:
+        return self.traced(states)[0]
+
+    def traced(self, states: Array) -> tuple[Array, Backward]:
+        x = self._encode(self._tensor(states))
+        inputs: list[Tensor] = []
+        for _, transposed, bias in self._layers:
+            inputs.append(x.relu_() if inputs else x)
+            x = torch.addmm(bias, x, transposed)
+
+        def backward(slopes: Array) -> list[Tensor]:
+            slope = self._tensor(slopes).mm(self._duel.T)
+            gradients = []
+            for depth in reversed(range(len(inputs))):
+                gradients += [slope.sum(0), slope.T.mm(inputs[depth])]
+                if depth:
+                    slope = slope.mm(self._layers[depth][0]).mul_(inputs[depth].sign())
+            return gradients[::-1]
+
+        return x.mm(self._duel).cpu().numpy(), backward
+
+
+def passes_of(network: QNetwork) -> Passes:
+    return DensePasses(network) if isinstance(network.encoder, Standardiser) else Passes(network)
