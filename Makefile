@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint stubs check-install clean
+.PHONY: demo test lint stubs dashboards tools images check-install clean
 
 demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
 	$(BIN)/agent-client demo
@@ -14,6 +14,7 @@ test: .venv/dev.stamp  ## Run the tests
 lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and the generated files
 	$(BIN)/buf lint
 	$(BIN)/python scripts/stubs.py --check
+	$(BIN)/python -m monitoring.generate --check
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -21,6 +22,15 @@ lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and 
 
 stubs: .venv/dev.stamp  ## Regenerate env_service/wire/v1 from protos/
 	$(BIN)/python scripts/stubs.py
+
+dashboards: .venv/dev.stamp  ## Regenerate the dashboards and the Operator's rules from monitoring/
+	$(BIN)/python -m monitoring.generate
+
+tools:  ## Fetch the programs that the deployment tests run, into .tools
+	scripts/tools.sh
+
+images: | $(BIN)/python  ## Build both images with buildah, and train across them. Needs root
+	$(BIN)/python scripts/images.py
 
 check-install: .venv/dev.stamp  ## Install the wheel and the last commit elsewhere, and run them there
 	scripts/check-install.sh
