@@ -44,3 +44,11 @@ def start_server():
     for running in started:
         running.process.kill()
         running.process.wait(10)
+
+
+def pytest_sessionfinish(session):
+    """In CI a skipped test is a failure: it means that a tool is missing, and that something went unchecked."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped") and not session.exitstatus:
+        reporter.write_line("\nerror: with CI=true no test may be skipped.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
