@@ -7,13 +7,14 @@ import grpc
 import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space
 
 from env_service.conformance.player import SEED, Player, Subject, fingerprint, read_observation
 from env_service.conformance.probe import Failed, Probe, Skipped, require, reset_request, step_request
 from env_service.wire.access import call_metadata, open_channel
 from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.autoreset import AUTORESET_CODES, AUTORESET_MODES
+from env_service.wire.batches import stack
 from env_service.wire.stream import explain_status
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict, decode_value, encode_value
@@ -25,8 +26,9 @@ _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
 def health(subject: Subject) -> None:
     settings = subject.settings
     with open_channel(settings.address, settings.access) as channel:
+        stub: Any = health_pb2_grpc.HealthStub(channel)
         try:
-            answer = health_pb2_grpc.HealthStub(channel).Check(
+            answer = stub.Check(
                 health_pb2.HealthCheckRequest(), timeout=settings.timeout, metadata=call_metadata(settings.access)
             )
         except grpc.RpcError as error:
@@ -103,8 +105,7 @@ def _play_vector(player: Player, oracle: SyncVectorEnv, steps: int) -> bool:
             player.probe.expect_error("a step after an episode's end", request, pb.ERROR_CODE_RESET_NEEDED)
             reset = player.probe.ask(reset_request(mask=ended.tolist())).reset
             _compare(oracle, reset, oracle.reset(options={"reset_mask": ended}))
-        space = player.action_space
-        expected = oracle.step(concatenate(space, each, create_empty_array(space, _SLOTS)))
+        expected = oracle.step(stack(player.action_space, each))
         _compare(oracle, player.probe.ask(request).step, expected)
         ended = expected[2] | expected[3]
     return seen

@@ -4,6 +4,7 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
 from env_service.wire.access import bind_server
 from env_service.wire.endpoints import ClientAccess, ServerAccess
@@ -13,7 +14,7 @@ from env_service.wire.v1 import environment_pb2 as pb
 
 
 @contextlib.contextmanager
-def tampered(upstream, fault, *, allow_pings=True):
+def tampered(upstream, fault, *, allow_pings=True, health=None):
     """Yield an address. `fault(request, ask)` returns each response, and `ask` passes a request to the sound server."""
 
     def session(requests, _context):
@@ -43,6 +44,8 @@ def tampered(upstream, fault, *, allow_pings=True):
         server = grpc.server(ThreadPoolExecutor(8))
         port = server.add_insecure_port("127.0.0.1:0")
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
+    if health:
+        add_HealthServicer_to_server(health, server)
     server.start()
     try:
         yield f"127.0.0.1:{port}"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from grpc_health.v1.health import HealthServicer
 
 from env_service.conformance.settings import Check
 from env_service.conformance.suite import find_subject, run_all, run_one
@@ -168,10 +169,18 @@ def test_standing_in_between_is_not_itself_a_fault(server):
     assert {outcomes[name] for name, _, _ in FAULTS.values()} == {"passed"}
 
 
+def test_an_unhealthy_server_fails(server):
+    health = HealthServicer()
+    health.enter_graceful_shutdown()
+    with tampered(server, honest, health=health) as address:
+        assert run_one(subject_at(address), "health").status == "failed"
+
+
 def test_a_silent_server_costs_one_timeout(server):
     with tampered(server, mutes_steps) as address:
-        _, episodes, *rest = run_all(subject_at(address, timeout=3))
-    assert (episodes.status, episodes.reason) == ("failed", f"{address} did not answer within 3 s")
+        assert run_one(subject_at(address), "open").status == "passed"  # a worker's start is slow, so it comes first
+        _, episodes, *rest = run_all(subject_at(address, timeout=5))
+    assert (episodes.status, episodes.reason) == ("failed", f"{address} did not answer within 5 s")
     assert {(outcome.status, outcome.reason) for outcome in rest} == {("skipped", "`episodes` failed")}
 
 
