@@ -31,6 +31,7 @@ class SharedSeat:
         tasks = seat_tasks(Task.of(self))
         self._seat = seat
         self._blank = {name: create_empty_array(task.observation_space, self.num_envs) for name, task in tasks.items()}
+        self._unplayed = {name: create_empty_array(task.action_space, self.num_envs) for name, task in tasks.items()}
         self._envs = agent_client.join_vec(
             settings.env,
             self.num_envs,
@@ -54,7 +55,8 @@ class SharedSeat:
     def step_wait(self) -> tuple[Any, Array, Mask, Mask, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self._envs.step_wait()
         everyone = np.ones((self.num_envs, len(self._blank)), bool)
-        info = {**info, "present": everyone, "seat_terminated": everyone & terminated[:, None]}
+        # A step that was lost reports no actions, and is never stored.
+        info = {"actions": self._unplayed, **info, "present": everyone, "seat_terminated": everyone & terminated[:, None]}
         return {**self._blank, self._seat: observations}, rewards, terminated, truncated, info
 
     def render(self) -> Any:

@@ -68,8 +68,8 @@ class LemolLearner(Stateful):
         if self._played < self._players.updates_due(steps):
             self._played += 1
             return self._players.update(steps)
-        self._trained += 1
         statistics = self._trainer.update(self.archive.trajectories)
+        self._trained += 1
         if not self._trainer.remaining:
             self._forecaster.reread(self.archive.trajectories[-1])
         return statistics

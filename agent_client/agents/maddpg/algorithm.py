@@ -29,6 +29,11 @@ class Maddpg(Algorithm[S]):
     _scored: list[int]
     """The seats whose mean return is the score. Known once a policy has been made."""
 
+    @property
+    def allows_actors(self) -> bool:
+        """Actors would all take the same seat of a shared world, and their queued steps would outlive a trajectory."""
+        return super().allows_actors and self.settings.world is None and self.settings.trajectory_episodes is None
+
     def make_envs(self, count: int, **overrides: Any) -> Envs:
         return Table.open(self.settings, count, **overrides)
 
