@@ -17,11 +17,17 @@ gymnasium.register(
 )
 pettingzoo.register("parallel", "stepwire/KeepAway-v0", entry_point="env_service.games.keep_away:KeepAwayEnv")
 pettingzoo.register("parallel", "stepwire/BoxPush-v0", entry_point="env_service.games.box_push:BoxPushEnv")
+pettingzoo.register(
+    "parallel",
+    "stepwire/RockPaperScissors-v0",
+    entry_point="env_service.games.rock_paper_scissors:RockPaperScissorsEnv",
+)
 pettingzoo.register("parallel", "stepwire/Corridor-v0", entry_point="env_service.games.corridor:CorridorEnv")
 
 # PettingZoo's registry has no counterpart of `vector_entry_point`.
 PARALLEL_VECTOR_ENTRY_POINTS = {
     "stepwire/KeepAway-v0": "env_service.games.keep_away:KeepAwayVectorEnv",
     "stepwire/BoxPush-v0": "env_service.games.box_push:BoxPushVectorEnv",
+    "stepwire/RockPaperScissors-v0": "env_service.games.rock_paper_scissors:RockPaperScissorsVectorEnv",
     "stepwire/Corridor-v0": "env_service.games.corridor:CorridorVectorEnv",
 }

@@ -1,4 +1,4 @@
-"""The PettingZoo adapters, on both games that use them."""
+"""The PettingZoo adapters, on the games that use them."""
 
 from functools import partial
 
@@ -15,7 +15,14 @@ from env_service.wire.errors import InputError
 KEEP_AWAY, BOX_PUSH = "stepwire/KeepAway-v0", "stepwire/BoxPush-v0"
 every_game = pytest.mark.parametrize(
     ("env_id", "arguments"),
-    [(KEEP_AWAY, {}), (KEEP_AWAY, {"continuous_actions": True}), (BOX_PUSH, {}), (BOX_PUSH, {"boxes": 2})],
+    [
+        (KEEP_AWAY, {}),
+        (KEEP_AWAY, {"continuous_actions": True}),
+        (BOX_PUSH, {}),
+        (BOX_PUSH, {"boxes": 2}),
+        ("stepwire/RockPaperScissors-v0", {}),
+        ("stepwire/Corridor-v0", {"start": "anywhere"}),
+    ],
 )
 make = partial(pettingzoo.make, "parallel")
 
