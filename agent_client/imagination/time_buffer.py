@@ -56,7 +56,7 @@ class TimeBuffer(Stateful):
         if not len(self) or (limit is not None and limit < 1):
             raise InputError(f"There is no step to sample: {len(self)} episodes, and a limit of {limit}.")
         episodes = rng.integers(len(self), size=count)
-        times = rng.integers(self.lengths[episodes].clip(max=limit))
+        times = rng.integers(np.minimum(self.lengths[episodes], limit or len(self.actions)))
         return self.states[times, episodes], times
 
     def start_spread(self) -> float:

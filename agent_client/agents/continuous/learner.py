@@ -36,6 +36,10 @@ class ContinuousLearner(Stateful, ABC):
     def learn(self, replay: Replay) -> dict[str, float]:
         """Make one update from a batch of `replay`."""
 
+    def fit_scales(self) -> None:
+        """Called before the first update, unless demonstrations have set the scales."""
+        self._scale_inputs(self.replay.observations())
+
     def add(self, transitions: Transitions) -> None:
         self.replay.add(transitions)
         if self.imagination is not None:
@@ -46,7 +50,7 @@ class ContinuousLearner(Stateful, ABC):
 
     def update(self, steps: int) -> Statistics:
         if not self._scaled:
-            self._scale_inputs(self.replay.observations())
+            self.fit_scales()
         if self.imagination is None:
             return self.learn(self.replay)
         if self._owed:

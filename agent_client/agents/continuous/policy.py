@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from agent_client.agents.bounds import ActionBounds
 from agent_client.agents.features import Features
-from agent_client.agents.networks import Standardiser, make_encoder
+from agent_client.agents.networks import ImageEncoder, Standardiser
 from agent_client.agents.task import Task
 from agent_client.replay.records import Array, Mask
 from agent_client.saving import Stateful
@@ -18,9 +18,9 @@ from agent_client.saving import Stateful
 class PolicyNetwork(nn.Module):
     """Calling one takes features to actions from −1 to 1."""
 
-    def __init__(self, features: Features) -> None:
+    def __init__(self, encoder: Standardiser | ImageEncoder) -> None:
         super().__init__()
-        self.encoder = make_encoder(features)
+        self.encoder = encoder
 
 
 N = TypeVar("N", bound=PolicyNetwork)

@@ -21,7 +21,7 @@ class ContinuousSettings(RunSettings):
     """Adam's learning rate."""
     batch_size: int = 128
     """Transitions in each update."""
-    updates_per_step: float = 1.0
+    updates_per_step: float = 0.5
     """Updates on real transitions for each step."""
     learning_starts: int = 1_000
     """Steps to gather before learning from them. Their actions are random, unless the policy is pretrained."""

@@ -32,7 +32,7 @@ def td_loss(q: Tensor, y: Tensor, weights: Tensor) -> Tensor:
 
 def margin_loss(q_shown: Tensor, q_other: Tensor, shown: Tensor, other: Tensor, margin: float) -> Tensor:
     """max(0, Q(s, u) + m − Q(s, a))², which lowers other actions u and leaves the demonstrated a to the TD loss."""
-    m = margin * torch.linalg.vector_norm(other - shown, dim=1).clamp(max=1)
+    m: Tensor = margin * torch.linalg.vector_norm(other - shown, dim=1).clamp(max=1)
     return (q_other + m - q_shown.detach()).relu().square().mean(1).sum()
 
 

@@ -1,4 +1,4 @@
-"""Learning: Q(s, a) regresses on y = r + γ (1 − d) V⁻(s')."""
+"""Learning: Q(s, a) regresses on y = r + γ (1 − d) Q⁻(s', π⁻(s')), which within the bounds is V⁻(s')."""
 
 from collections.abc import Sequence
 
@@ -30,6 +30,12 @@ class NafLearner(ContinuousLearner):
     def demonstrate(self, episodes: Sequence[Episode]) -> None:
         raise InputError("naf takes no demonstrations.")
 
+    def fit_scales(self) -> None:
+        rewards = self.replay.sample(1024, gamma=0).returns.astype(np.float64)
+        if len(paid := rewards[rewards != 0]):  # Sparse rewards would otherwise seem tiny.
+            self.online.unit.fill_(float(np.abs(paid).mean()))
+        super().fit_scales()
+
     def learn(self, replay: Replay) -> dict[str, float]:
         settings, tensor = self._settings, self._policy.tensor
         batch = replay.sample(settings.batch_size, gamma=settings.gamma, n_step=settings.n_step)
@@ -40,5 +46,5 @@ class NafLearner(ContinuousLearner):
 
     def targets(self, batch: Batch) -> Tensor:
         tensor = self._policy.tensor
-        ahead = self.target.network.value(tensor(batch.next_observations))
+        ahead = self.target.network.q(tensor(batch.next_observations))
         return tensor(batch.returns).addcmul(tensor(batch.discounts), ahead)

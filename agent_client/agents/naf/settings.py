@@ -11,10 +11,14 @@ from agent_client.errors import InputError
 class NafSettings(ContinuousSettings):
     """Q-learning for Box actions with one network (NAF), optionally sped up by imagined rollouts."""
 
+    updates_per_step: float = 1.0
+    """Updates on real transitions for each step."""
     n_step: int = 1
     """Rewards summed before a target bootstraps."""
-    noise: Literal["gaussian", "ou", "precision"] = "ou"  # type: ignore[assignment]
+    noise: Literal["gaussian", "ou", "precision"] = "gaussian"  # type: ignore[assignment]
     """Exploration noise: independent, Ornstein–Uhlenbeck, or N(0, σ (L Lᵀ)⁻¹), which is wide where Q is flat."""
+    noise_scale: float = 0.5
+    """Its σ at the start."""
     noise_cap: float = 0.5
     """The largest deviation of that last noise in any direction."""
 

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agent_client.agents.continuous.episodes import EpisodeCollector
+from agent_client.agents.naf.settings import NafSettings
+from agent_client.errors import InputError
+from agent_client.imagination.settings import ImaginationSettings
+from tests.agents.continuous.parts import parts, transitions
+
+
+class Walk:
+    """A learner fed with episodes of ten steps in which s' = s + gain · a."""
+
+    def __init__(self, **changes):
+        settings = ImaginationSettings(**{"steps": 1000, "every": 10, "rollouts": 20, "updates": 2, **changes})
+        self.policy, _, self.learner = parts(NafSettings, imagination=settings, updates_per_step=0.2, noise="gaussian")
+        self.rng = np.random.default_rng(0)
+        self.steps = self.updates = 0
+
+    def play(self, gain=1.0, reward=0.0, start=0.0):
+        """Return, for each update that the episode brings, whether it was imagined."""
+        actions = self.rng.uniform(-1, 1, 10)
+        self.learner.add(transitions(np.cumsum([start, *(gain * actions)]), actions, np.full(10, reward)))
+        self.steps += 10
+        kinds = []
+        while self.updates < self.learner.updates_due(self.steps):
+            kinds.append(self.learner.update(self.steps)["imagined_ratio"])
+            self.updates += 1
+        return kinds
+
+
+REAL, MIXED = [0, 0], [0, 1, 1, 0, 1, 1]
+
+
+def test_imagined_updates_follow_each_real_one_from_the_first_model_until_the_last_step():
+    walk = Walk(steps=30)
+    assert [walk.play() for _ in range(4)] == [REAL, MIXED, MIXED, REAL]
+    assert len(walk.learner.replay) == 40
+
+
+def test_rollouts_obey_the_model_and_explore():
+    walk = Walk(length=3)
+    walk.play(reward=2.0), walk.play(reward=2.0)
+    batch = walk.learner.imagination.replay.sample(500, gamma=1, n_step=10)
+    assert set(batch.returns.round(2)) == {2, 4, 6}
+    batch = walk.learner.imagination.replay.sample(500, gamma=1)
+    assert batch.next_observations == pytest.approx(batch.observations + batch.actions, abs=0.03)
+    assert (batch.actions - walk.policy.greedy(batch.observations)).std() > 0.15
+
+
+def test_the_error_is_measured_before_the_fit_and_a_poor_model_pauses_imagination():
+    walk = Walk(episodes=2)
+    walk.play(), walk.play()
+    assert walk.play(gain=-1) == REAL
+    assert walk.learner.statistics()["model_error"] == pytest.approx(2, abs=0.01)
+    assert [walk.play(gain=-1) for _ in range(2)][-1] == MIXED
+    assert walk.learner.statistics()["model_error"] < 0.01
+
+
+def test_the_model_is_refitted_only_as_often_as_asked():
+    walk = Walk(refit_every=3)
+    assert [walk.play() for _ in range(3)] == [REAL, REAL, MIXED]
+
+
+def test_imagination_ends_for_good_when_returns_stop_rising():
+    walk = Walk(episodes=2, patience=2)
+    assert [walk.play(reward=reward) for reward in (0, 0, 1, 2, 0, 0, 9)] == [REAL, *[MIXED] * 4, REAL, REAL]
+
+
+@pytest.mark.parametrize(("spread", "warnings"), [(0.01, 0), (5.0, 1)])
+def test_widely_varying_starts_get_one_warning(caplog, spread, warnings):
+    walk = Walk()
+    for start in np.linspace(-spread, spread, 7):
+        walk.play(start=start)
+    assert caplog.text.count("nearly fixed start") == warnings
+
+
+def test_too_many_inputs_and_bad_settings_are_refused():
+    with pytest.raises(InputError, match="at most 64 numbers"):
+        parts(NafSettings, actions=64, imagination=ImaginationSettings(steps=1))
+    with pytest.raises(InputError, match=r"imagination\.episodes must be at least 2"):
+        ImaginationSettings(episodes=1)
+
+
+def test_episodes_are_pieced_together_cut_at_the_horizon_and_dropped_if_a_step_is_missing():
+    def numbered(number, length):
+        whole = transitions(10 * number + np.arange(length + 1), np.zeros(length), np.arange(length), terminated=True)
+        return replace(whole, episodes=np.full(length, number))
+
+    collector, found = EpisodeCollector(horizon=4), []
+    for t in range(6):
+        for steps in numbered(1, 3), numbered(2, 6), numbered(3, 4).take(np.array([0, 2, 3])):
+            found += collector.add(steps.take(steps.times == t))
+    assert [(one.states[:, 0].tolist(), one.rewards.tolist(), one.terminated) for one in found] == [
+        ([10, 11, 12, 13], [0, 1, 2], True),
+        ([20, 21, 22, 23, 24], [0, 1, 2, 3], False),
+    ]
+    assert collector.state_dict() == {"open": []}
