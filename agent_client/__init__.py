@@ -96,7 +96,12 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            try:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            except ModuleNotFoundError:
+                extras = importlib.import_module(f"{__name__}.extras")
+                extras.require_train_extra(*extras.TRAIN_MODULES)
+                raise
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -77,6 +77,4 @@ def _run() -> int | None:
 
 
 def main() -> NoReturn:
-    # gRPC's own log lines repeat, in another format, what the errors here say.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     run_command(_run)

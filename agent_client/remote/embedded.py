@@ -28,7 +28,7 @@ class LocalServer:
             stdout=subprocess.PIPE,
             env=os.environ | {PARENT_VARIABLE: str(os.getpid())},
             # Ctrl-C must not reach it, because a trainer needs it to save a checkpoint.
-            start_new_session=True,
+            process_group=0,
         )
         self.pid = self.process.pid
         self._owner = os.getpid()

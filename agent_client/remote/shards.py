@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from agent_client.errors import StepwireError
 from agent_client.remote.session import Session
-from env_service.wire.batches import stack, unstack
 from env_service.wire.v1 import environment_pb2 as pb
 
 
@@ -58,7 +57,11 @@ class Shards:
             return batches[0]
         if isinstance(batches[0], np.ndarray):
             return np.concatenate(batches)
-        return stack(space, [row for batch in batches for row in unstack(space, batch)])
+        if isinstance(space, spaces.Dict):
+            return {key: self.join(part, [batch[key] for batch in batches]) for key, part in space.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple(self.join(part, [batch[i] for batch in batches]) for i, part in enumerate(space.spaces))
+        return tuple(element for batch in batches for element in batch)
 
     def close(self) -> None:
         for session in self.sessions:

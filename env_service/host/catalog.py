@@ -35,8 +35,6 @@ _OPENED_BY = {
     pb.FORM_PARALLEL_VECTOR: "make_parallel_vec",
     pb.FORM_AEC: "make_aec",
 }
-# They register their games when imported, and are used if they are installed.
-_WELL_KNOWN_PACKAGES = ("ale_py", "mpe2")
 
 
 class Catalog:
@@ -49,6 +47,9 @@ class Catalog:
             except Exception as error:
                 raise InputError(f"--import {module} failed with {type(error).__name__}: {error}") from error
 
+        if not any(self._forms(env_id) for env_id in _known_ids()) and not self._offered():
+            raise InputError(f"--allow {' '.join(policy.allow)} matches no environment. Is an --import missing?")
+
     def listing(self) -> pb.ListEnvironmentsResponse:
         offers = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
         return pb.ListEnvironmentsResponse(environments=offers, wrappers=WRAPPERS)
@@ -57,7 +58,7 @@ class Catalog:
         """The spec of what is asked for. Never `gymnasium.spec`, which imports the module in "module:Name"."""
         env_id, form = request.env_id, request.form or pb.FORM_SINGLE
         if not self._forms(env_id):
-            env_id = self._newest_version(env_id)
+            env_id = self._search(env_id)
         if form not in (forms := self._forms(env_id)):
             ways = ", ".join(_OPENED_BY[known] for known in forms)
             raise InputError(f"{env_id} cannot be opened by {_OPENED_BY[form]}. This server offers it through {ways}.")
@@ -107,9 +108,10 @@ class Catalog:
             raise InputError("The argument 'game' would load another ROM. Open that game by its own id.")
         return spec, arguments
 
-    def _newest_version(self, name: str) -> str:
+    def _search(self, name: str) -> str:
+        """An id without a version stands for the newest."""
         offered = self._offered()
-        versions = [known for known in offered if known.rpartition("-v")[0] == name]
+        versions = [known for known in offered if name in (known, known.rpartition("-v")[0])]
         if versions:
             return max(versions, key=lambda known: (len(known), known))
         if ":" in name:
@@ -119,8 +121,8 @@ class Catalog:
         raise NotOffered(f"The server does not offer {name[:200]!r}.{did_you_mean(name, offered)}{remedy}")
 
     def _offered(self) -> list[str]:
-        known = {env_id for registry in _REGISTRIES.values() for env_id in registry}
-        return sorted(env_id for env_id in known if self._forms(env_id))
+        import_if_installed("mpe2")  # only now, because it takes half a second
+        return sorted(env_id for env_id in _known_ids() if self._forms(env_id))
 
     def _forms(self, env_id: str) -> list[pb.Form]:
         forms = []
@@ -133,7 +135,10 @@ class Catalog:
         return forms if self.policy.offers(env_id) else []
 
 
-def import_well_known_packages() -> None:
-    for package in _WELL_KNOWN_PACKAGES:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(package)
+def _known_ids() -> set[str]:
+    return {env_id for registry in _REGISTRIES.values() for env_id in registry}
+
+
+def import_if_installed(package: str) -> None:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(package)

@@ -8,6 +8,7 @@ The front sends a command and a process id, and gets a number back.
 
 import contextlib
 import ctypes
+import faulthandler
 import os
 import signal
 import socket
@@ -34,11 +35,13 @@ _PR_SET_PDEATHSIG = 1
 def main() -> None:
     # A supervisor may signal every process of the service. The front then drains, and needs its workers for that.
     signal.signal(signal.SIGTERM, lambda *_: None)
+    # The log then shows where an environment crashed. It also keeps pygame from turning a segfault into an abort.
+    faulthandler.enable()
     policy = Policy.from_json(sys.argv[2])
 
     from env_service.host import catalog, worker
 
-    catalog.import_well_known_packages()
+    catalog.import_if_installed("ale_py")  # registers the Atari games
 
     workers: set[int] = set()
     with socket.socket(fileno=int(sys.argv[1])) as front, contextlib.suppress(ConnectionError):

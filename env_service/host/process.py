@@ -20,6 +20,7 @@ START_SECONDS = 60.0
 
 _POLL_SECONDS = 0.1
 _NURSERY_SECONDS = 5.0
+_HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYTHONUNBUFFERED": "1"}
 
 
 class WorkerLost(StepwireError):
@@ -45,9 +46,8 @@ class Nursery:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # what environments print is not the server's output
-                env={"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_AUDIODRIVER": "dummy", "PYTHONUNBUFFERED": "1"}
-                | os.environ,
-                start_new_session=True,  # Ctrl-C is for the front to handle
+                env=_HEADLESS | os.environ,
+                process_group=0,  # Ctrl-C is for the front to handle
             )
 
     def ask(self, command: bytes, pid: int = 0, descriptors: tuple[int, ...] = ()) -> int | None:

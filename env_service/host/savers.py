@@ -50,6 +50,16 @@ def find_saver(env: Any) -> Saver | None:
     return None
 
 
+def physics_world(env: Any) -> object | None:
+    """The environment's Box2D world, if it has one.
+
+    A world that lives on through a reset, as BipedalWalker's does, keeps the order of its old contacts. That may show
+    only dozens of steps later, so a replay that agrees so far proves nothing.
+    """
+    world: object = getattr(env.unwrapped, "world", None)
+    return world if type(world).__module__.startswith("Box2D") else None
+
+
 def save_clocks(env: Any) -> list[int | None]:
     return [layer._elapsed_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
 

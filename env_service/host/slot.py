@@ -5,6 +5,7 @@ A mark is a version byte and a serialised dict. Clients keep marks in snapshots,
     generator   `np_random` just before the episode's reset
     carried     the saver's state just before that reset, if it cannot save at any time
     seed, options
+    inherits    the episode depends on earlier ones, in a way that nothing can save
     changes     the attributes set and the methods called with arguments, the newest of each name
     saved       if the saver can save at any time: (state, generator, time limits' counts, checksum, observation)
 """
@@ -14,7 +15,7 @@ from typing import Any
 
 from env_service.host.checksum import fold, fold_step
 from env_service.host.policy import Policy
-from env_service.host.savers import find_saver, load_clocks, load_generator, save_clocks, save_generator
+from env_service.host.savers import find_saver, load_clocks, load_generator, physics_world, save_clocks, save_generator
 from env_service.wire.errors import InputError, StepwireError
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, encode_value, parse
@@ -46,7 +47,10 @@ class Slot:
             origin["carried"] = copy.deepcopy(self._saver.save())
         if seed is not None or options is not None:
             origin |= {"seed": seed, "options": copy.deepcopy(options)}
+        used_world = physics_world(self.env) if self.started and not self._saver else None
         self.observation, info = self.env.reset(seed=seed, options=options)
+        if used_world is not None and used_world is physics_world(self.env):
+            origin["inherits"] = True
         self.started, self.ended = True, False
         self.checksum = fold(info, fold(self.observation, 0))
         self._origin = origin
@@ -102,6 +106,8 @@ class Slot:
             self._load(saved)
             load_generator(self.env, generator)
             load_clocks(self.env, clocks)
+        if mark.get("inherits"):
+            raise StepwireError("its physics keeps state from earlier episodes")
         if self._policy.realtime:
             raise StepwireError("a game that runs in real time cannot be replayed")
 

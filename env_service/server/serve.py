@@ -19,7 +19,6 @@ from env_service.server.service import EnvironmentService
 from env_service.server.settings import Serve
 from env_service.wire.access import bind_server
 from env_service.wire.endpoints import PARENT_VARIABLE, join_address
-from env_service.wire.errors import InputError
 from env_service.wire.stream import SERVICE
 
 log = logging.getLogger(__name__)
@@ -58,8 +57,6 @@ def serve(settings: Serve) -> None:
         running.callback(probes.shutdown)
 
         service = EnvironmentService(pool, admission, metrics, settings.step_timeout)
-        if not service.listing.environments:
-            raise InputError(f"--allow {' '.join(policy.allow)} matches no environment. Is an --import missing?")
         checks = health.HealthServicer()
         checks.set(SERVICE, HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)

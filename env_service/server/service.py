@@ -40,27 +40,38 @@ class EnvironmentService:
         self._start_timeout = max(step_timeout, START_SECONDS)
         self._tables = Tables(pool, step_timeout)
         self._ids = itertools.count(1)
-        self.listing = self._ask_for_listing()
+        self._listing = b""
+        self._check_imports()
 
     def handler(self) -> grpc.GenericRpcHandler:
         methods: dict[str, Any] = {
-            "ListEnvironments": grpc.unary_unary_rpc_method_handler(lambda *_: self.listing.SerializeToString()),
+            "ListEnvironments": grpc.unary_unary_rpc_method_handler(self._list),
             "Session": grpc.stream_stream_rpc_method_handler(self._session),
         }
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
-    def _ask_for_listing(self) -> pb.ListEnvironmentsResponse:
-        """A worker does the operator's imports, so that no environment's code runs in this process."""
-        worker = self._pool.acquire()
+    def _list(self, _request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
-            answer = worker.exchange(Frame(Kind.LIST), self._start_timeout)
+            self._listing = self._listing or self._ask_any_worker(Kind.LIST).payload
+        except WorkerLost as lost:
+            context.abort(grpc.StatusCode.UNAVAILABLE, str(lost))
+        return self._listing
+
+    def _check_imports(self) -> None:
+        """A worker does the operator's imports, so that no environment's code runs in this process."""
+        try:
+            answer = self._ask_any_worker(Kind.CLOSE)
         except WorkerLost as lost:
             raise InputError(f"The environments could not be imported: {lost}.") from None
-        finally:
-            self._pool.release(worker)
         if answer.kind == Kind.FAILED:
             raise InputError(pb.SessionResponse.FromString(answer.payload).error.message)
-        return pb.ListEnvironmentsResponse.FromString(answer.payload)
+
+    def _ask_any_worker(self, kind: Kind) -> Frame:
+        worker = self._pool.acquire()
+        try:
+            return worker.exchange(Frame(kind), self._start_timeout)
+        finally:
+            self._pool.release(worker)
 
     def _session(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         # The last response goes out only once the slot is free, so that its client can take the slot again at once.

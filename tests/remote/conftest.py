@@ -1,0 +1,11 @@
+import pytest
+
+from agent_client.remote.embedded import LocalServer
+from tests.conftest import TEST_ENV_MODULES
+
+
+@pytest.fixture(scope="session")
+def victim():
+    """A server whose workers a test may kill."""
+    with LocalServer("--import", *TEST_ENV_MODULES, "--allow-attr", "*") as running:
+        yield running

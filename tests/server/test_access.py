@@ -1,0 +1,90 @@
+import grpc
+import pytest
+import trustme
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import agent_client
+from agent_client import AccessDenied, Connection, InputError, ServerUnavailable
+from env_service.wire.access import bind_server, read_token
+from env_service.wire.endpoints import ClientAccess, ServerAccess
+from env_service.wire.stream import list_environments
+from tests.servers import metric, port_of
+
+SECRET = "correct-horse-battery"
+
+
+@pytest.fixture
+def pem(tmp_path):
+    ours, strangers = trustme.CA(), trustme.CA()
+    ours.cert_pem.write_to_path(tmp_path / "ca")
+    strangers.cert_pem.write_to_path(tmp_path / "other-ca")
+    for name, authority, host in [("server", ours, "localhost"), ("client", ours, "a"), ("stranger", strangers, "a")]:
+        issued = authority.issue_cert(host)
+        issued.cert_chain_pems[0].write_to_path(tmp_path / name)
+        issued.private_key_pem.write_to_path(tmp_path / f"{name}-key")
+    return tmp_path
+
+
+def plays(address, **settings):
+    with agent_client.make("CartPole-v1", server=address, connection=Connection(connect_timeout=0, **settings)) as env:
+        return env.reset(seed=0)[0].shape == (4,)
+
+
+def test_tokens(capfd, start_server, tmp_path, monkeypatch):
+    (tmp_path / "token").write_bytes(f"\ufeff{SECRET}\r\n".encode())
+    (tmp_path / "wrong").write_text(SECRET[:-1])
+    server = start_server("--token-file", tmp_path / "token")
+    assert plays(server.address, token_file=tmp_path / "token")
+    for token_file in (None, tmp_path / "wrong"):
+        with pytest.raises(AccessDenied, match="token") as refusal:
+            plays(server.address, token_file=token_file)
+        assert SECRET[:-1] not in str(refusal.value)
+    with pytest.raises(AccessDenied):
+        list_environments(server.address, ClientAccess())
+    with grpc.insecure_channel(server.address) as channel:
+        assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=10).status == 1
+    monkeypatch.setenv("STEPWIRE_TOKEN_FILE", str(tmp_path / "token"))
+    assert plays(server.address)
+    assert metric(server, "refusals_total", reason="unauthenticated") == 3
+    server.close()
+    assert SECRET[:-1] not in "".join(capfd.readouterr())
+
+
+def test_tls(start_server, pem):
+    server = start_server("--tls-cert", pem / "server", "--tls-key", pem / "server-key")
+    address = f"localhost:{port_of(server)}"
+    assert plays(address, tls_ca=pem / "ca")
+    for wrong_address, authority in [(address, "other-ca"), (server.address, "ca")]:
+        with pytest.raises(AccessDenied, match="TLS"):
+            plays(wrong_address, tls_ca=pem / authority)
+    with pytest.raises(ServerUnavailable, match="TLS"):
+        plays(address)
+
+
+def test_mutual_tls(start_server, pem, monkeypatch):
+    server = start_server("--tls-cert", pem / "server", "--tls-key", pem / "server-key", "--client-ca", pem / "ca")
+    address = f"localhost:{port_of(server)}"
+    for identity in ({}, {"tls_cert": pem / "stranger", "tls_key": pem / "stranger-key"}):
+        with pytest.raises((AccessDenied, ServerUnavailable), match="TLS"):
+            plays(address, tls_ca=pem / "ca", **identity)
+    for variable, name in [("CA", "ca"), ("CERT", "client"), ("KEY", "client-key")]:
+        monkeypatch.setenv(f"STEPWIRE_TLS_{variable}", str(pem / name))
+    assert plays(address)
+
+
+def test_an_open_address_needs_authentication_or_insecure(pem):
+    encrypted_only = ServerAccess(tls_cert=pem / "server", tls_key=pem / "server-key")
+    for access in (ServerAccess(), encrypted_only):
+        with pytest.raises(InputError, match="--insecure"):
+            bind_server("0.0.0.0", 0, access, threads=1)
+
+
+def test_bad_credential_files_are_named(pem):
+    with pytest.raises(InputError, match="client-key"):
+        bind_server("127.0.0.1", 0, ServerAccess(tls_cert=pem / "server", tls_key=pem / "client-key"), threads=1)
+    with pytest.raises(InputError, match="absent"):
+        read_token(pem / "absent")
+    with pytest.raises(InputError, match="one token"):
+        read_token(pem / "server-key")
+    with pytest.raises(InputError, match="go together"):
+        Connection(tls_cert=pem / "client")

@@ -1,0 +1,110 @@
+import os
+import signal
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+
+import agent_client
+from agent_client import EnvironmentCrashed
+from tests.same import assert_same
+from tests.servers import eventually, kill, metric, running, workers_of
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "restarts"),
+    [("segfault", "SIGSEGV", 2), ("exit", "status 7", 2), ("sigkill", "SIGKILL", 5), ("loop", "within 1.5 s", 1)],
+)
+def test_a_fault_is_named_and_a_neighbour_in_the_same_worker_goes_on(start_server, fault, cause, restarts):
+    server, local = start_server("--workers", 1, "--step-timeout", 1.5), gymnasium.make("CartPole-v1")
+    with (
+        agent_client.make("test/Walk-v0", server=server.address, fault=fault) as faulty,
+        agent_client.make("CartPole-v1", server=server.address) as neighbour,
+    ):
+        faulty.reset(seed=0), neighbour.reset(seed=0), local.reset(seed=0)
+        (worker,) = workers_of(server)
+        with pytest.raises(EnvironmentCrashed, match=f"test/Walk-v0.*{cause}"):
+            faulty.step(2)
+        assert not worker.is_running()
+        assert_same(neighbour.step(1), local.step(1))
+        assert faulty.step(1)[1] == 1
+        assert metric(server, "worker_restarts_total") == restarts
+
+
+def test_a_slow_environment_holds_up_nobody_while_there_is_room(start_server):
+    server = start_server("--workers", 2)
+    slow = agent_client.make_vec("test/Walk-v0", server=server.address, fault="sleep")
+    with agent_client.make("CartPole-v1", server=server.address) as quick:
+        slow.reset(), quick.reset()
+        slow.step_async(np.array([2]))
+        for _ in range(5):
+            quick.step(0)
+        assert metric(server, "steps_total", env="test/Walk-v0") == 0
+        assert (quick.stats.recoveries, metric(server, "worker_restarts_total")) == (0, 0)
+
+
+@pytest.mark.parametrize("target", ["server", "nursery"])
+def test_no_worker_outlives_its_parents_even_in_an_endless_loop(start_server, target):
+    server = start_server()
+    stuck = agent_client.make_vec("test/Walk-v0", server=server.address, fault="loop")
+    stuck.reset()
+    stuck.step_async(np.array([2]))
+    family = psutil.Process(server.pid).children(recursive=True)
+    eventually(lambda: workers_of(server)[0].status() == psutil.STATUS_RUNNING)
+    if target == "server":
+        kill(server)
+    else:
+        psutil.Process(server.pid).children()[0].kill()
+    eventually(lambda: not any(map(running, family)))
+    if target == "nursery":
+        with agent_client.make("CartPole-v1", server=server.address) as env:
+            assert env.reset(seed=0)[0].shape == (4,)
+
+
+def test_a_private_server_ends_with_its_killed_client():
+    program = "import agent_client; env = agent_client.make('CartPole-v1'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        client.stdout.readline()
+        family = psutil.Process(client.pid).children(recursive=True)
+        client.kill()
+    assert len(family) >= 3
+    eventually(lambda: not any(map(running, family)))
+
+
+def test_a_forked_child_gets_an_error_and_the_parent_goes_on(server):
+    program = f"""
+import os, sys, agent_client
+env = agent_client.make("CartPole-v1", server={server!r})
+env.reset(seed=0)
+if os.fork() == 0:
+    for use in (lambda: env.step(0), lambda: agent_client.make("CartPole-v1", server={server!r})):
+        try:
+            use()
+        except agent_client.StepwireError as error:
+            print("spawn" in str(error), flush=True)
+    env.close()
+    sys.exit(0)
+print(os.wait()[1], env.step(0)[1], env.stats.recoveries)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert done.stdout.split() == ["True", "True", "0", "1.0", "0"], done.stderr
+
+
+def test_an_interrupted_step_is_taken_back(server):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    local = gymnasium.make("tests.envs.faults:test/Walk-v0")
+    with agent_client.make("test/Walk-v0", server=server, fault="nap") as env:
+        env.reset(seed=0), local.reset(seed=0)
+        previous = signal.signal(signal.SIGUSR1, interrupt)
+        try:
+            env.set_attr("nudge", os.getpid())
+            with pytest.raises(KeyboardInterrupt):
+                env.step(2)
+        finally:
+            signal.signal(signal.SIGUSR1, previous)
+        assert_same(env.step(1), local.step(1))
