@@ -171,6 +171,8 @@ def show(results):
 
 def main():
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Leave through the clean-up, because a frozen server cannot notice that its parent has gone.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     settings = tyro.cli(Settings)
     if settings.servers < 3 or min(settings.clients, settings.faults, settings.rate) <= 0:
         sys.exit("--servers must be at least 3, and --clients, --faults and --rate above 0.")
