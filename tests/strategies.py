@@ -66,11 +66,12 @@ values = st.recursive(_leaves, _containers, max_leaves=8)
 @st.composite
 def boxes(draw, dtypes=BOX_DTYPES):
     dtype, shape = draw(st.sampled_from(dtypes)), draw(_filled_shapes)
-    if dtype.kind in "if" and draw(st.booleans()):
+    # Gymnasium overflows when it samples a batch of unbounded int64, and takes 0.0 to be above -0.0.
+    if dtype.kind in "if" and dtype != np.int64 and draw(st.booleans()):
         low, high = draw(st.sampled_from([(-np.inf, np.inf), (-np.inf, 5), (-5, np.inf)]))
         return gym.Box(low, high, shape, dtype)
     numbers = {"b": st.integers(0, 1), "u": st.integers(0, 100), "i": st.integers(-100, 100), "f": st.floats(-99, 99)}
-    ends = np.sort(draw(hnp.arrays(float, (2, *shape), elements=numbers[dtype.kind])), axis=0).astype(dtype)
+    ends = np.sort(draw(hnp.arrays(float, (2, *shape), elements=numbers[dtype.kind])) + 0.0, axis=0).astype(dtype)
     return gym.Box(ends[0, ...], ends[1, ...], dtype=dtype)
 
 
