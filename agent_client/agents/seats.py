@@ -49,7 +49,7 @@ class Table:
     def step_wait(self) -> tuple[Any, Array, Mask, Mask, dict[str, Any]]:
         observations, rewards, terminations, _, infos = self._worlds.step_wait()
         seat_terminated = self._columns(terminations) & self._present
-        over = ~self._columns(self._worlds.active).any(axis=1)
+        over: Mask = np.count_nonzero(self._columns(self._worlds.active), axis=1) == 0
         terminated = over & (seat_terminated | ~self._present).all(axis=1)
         info: dict[str, Any] = {"present": self._present, "seat_terminated": seat_terminated}
         if lost := [part["episode_lost"] for part in infos.values() if "episode_lost" in part]:

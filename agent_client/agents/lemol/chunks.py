@@ -71,12 +71,12 @@ def recall(model: OpponentModel, chunk: Chunk, carry: Carry | None) -> Recall:
         h = steps[rows[..., None], (chunk.mask.flatten(1).cumsum(dim=1) - 1).view_as(chunk.mask)]
     else:
         summaries = model.summarise(chunk.events.flatten(0, 1), lengths.flatten())
-        after, memory = model.absorb(summaries.unflatten(0, (count, episodes)), memory)
+        after, memory = model.absorb(summaries.view(count, episodes, -1), memory)
         states = torch.cat([first, after], dim=1)
         known = torch.cat([carry.earlier, states], dim=1) if carry else states
         oldest = chunk.start - (carry.earlier.shape[1] if carry else 0)
         places = (chunk.seen - oldest).clamp_(min=0) + known.shape[1] * rows[..., None]
-        h = known.flatten(0, 1).index_select(0, places.flatten()).unflatten(0, places.shape)
+        h = known.flatten(0, 1).index_select(0, places.flatten()).view(*places.shape, -1)
     return Recall(model.recalled(h, chunk.seen), states, Carry(memory.detach(), states[:, :-1].detach()))
 
 
@@ -84,4 +84,4 @@ def forecast_logits(model: OpponentModel, chunk: Chunk, recalled: Tensor) -> Ten
     """(B, C, T, actions)."""
     observations = chunk.events[..., model.observed].flatten(0, 1)
     logits: Tensor = model(observations, model.first_state.expand(len(observations), -1), recalled.flatten(0, 1))[0]
-    return logits.unflatten(0, chunk.mask.shape[:2])
+    return logits.view(*chunk.mask.shape, -1)

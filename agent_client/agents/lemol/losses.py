@@ -26,7 +26,7 @@ def triplet_loss(states: Tensor, triplets: np.ndarray) -> Tensor:
     """sigmoid(D⁺ − D⁻)², where each D sums a trajectory's two squared distances; then the mean over trajectories."""
     rows = torch.arange(len(states), device=states.device)[:, None]
     anchor, positive, negative = states[rows, torch.as_tensor(triplets, device=states.device)]
-    gap = ((anchor - positive).square() - (anchor - negative).square()).sum(dim=(1, 2))
+    gap: Tensor = ((anchor - positive).square() - (anchor - negative).square()).sum(dim=(1, 2))
     return gap.sigmoid().square().mean()
 
 

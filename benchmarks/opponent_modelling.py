@@ -1,0 +1,250 @@
+"""The figures of docs/maddpg.md and docs/lemol.md.
+
+    python benchmarks/opponent_modelling.py maddpg|forecasts|returns [--seeds 0 1 2] [--out FOLDER]
+
+Finished runs are kept in the folder and not made again.
+"""
+
+import argparse
+import functools
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import remembered, table
+from scipy import stats
+
+from agent_client.agents.lemol.archive import Trajectory
+from agent_client.agents.lemol.chunks import Chunk, forecast_logits, recall
+from agent_client.agents.lemol.losses import cross_entropy
+from agent_client.agents.lemol.model import OpponentModel
+from agent_client.agents.lemol.settings import LemolSettings
+from agent_client.agents.lemol.trainer import ModelTrainer
+from agent_client.agents.maddpg.settings import MaddpgSettings
+from agent_client.remote.embedded import LocalServer
+from agent_client.telemetry.run_log import read_history
+from agent_client.training.api import train_or_resume
+from agent_client.training.checkpoint import read_checkpoint
+from agent_client.training.scoring import score_run
+
+KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS = "stepwire/KeepAway-v0", "mpe/simple_spread-v4", "stepwire/RockPaperScissors-v0"
+ENOUGH = 10**9
+
+
+@dataclass
+class Bench:
+    out: Path
+    server: str
+    seeds: Sequence[int]
+    cpu_seconds: float = 0.0
+
+    def measure(self, name, how):
+        result = remembered(self.out / f"{name}.json", how)
+        self.cpu_seconds += result["cpu_seconds"]
+        return result
+
+    def train(self, name, settings):
+        folder = self.out / name
+        placed = replace(settings, server=self.server, run_dir=folder, eval_episodes=0, checkpoint_every=ENOUGH)
+        self.measure(name, lambda: {"steps": train_or_resume(placed).steps})
+        return folder
+
+    def judge(self, name, env, players, episodes):
+        """Each seat's mean return in greedy episodes, which are the same for every line-up."""
+        folder = self.train(name, MaddpgSettings(env=env, players=players, steps=1, num_envs=1))
+        return self.measure(f"{name}-score", lambda: score_run(folder, episodes, 10_000))["seat_returns"]
+
+
+def interval(values, digits=1):
+    """The mean over seeds, and its 95% interval by Student's t."""
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else float("nan")
+    return f"{statistics.fmean(values):.{digits}f} ± {half:.{digits}f}".replace("-", "−")
+
+
+def self_play(bench, seed):
+    settings = MaddpgSettings(env=KEEP_AWAY, seed=seed, steps=32_000, num_envs=32, batch_size=256)
+    return bench.train(f"keep-away-{seed}", settings)
+
+
+def maddpg(bench):
+    rows = []
+    runs = {seed: self_play(bench, seed) for seed in bench.seeds}
+    for index, (seat, other) in enumerate([("defender", "attacker"), ("attacker", "defender")]):
+        for against in ("scripted", "maddpg"):
+
+            def played(kind, seat=seat, other=other, against=against, index=index):
+                for seed, run in runs.items():
+                    roles = {seat: kind, other: against}
+                    players = tuple(f"{name}={run if role == 'maddpg' else role}" for name, role in roles.items())
+                    name = f"{roles['defender']}-{roles['attacker']}" + (f"-{seed}" * ("maddpg" in roles.values()))
+                    yield bench.judge(f"judge-{name}", KEEP_AWAY, players, 256)[index]
+
+            rows.append([f"KeepAway, {seat} against {against}", *(list(played(one)) for one in ("random", "maddpg"))])
+    scores = []
+    for seed in bench.seeds:
+        settings = MaddpgSettings(env=SPREAD, seed=seed, steps=32_000, num_envs=32, batch_size=256, train_freq=16)
+        run = bench.train(f"spread-{seed}", settings)
+        scores.append(bench.measure(f"spread-{seed}-score", lambda run=run: score_run(run, 128, 10_000))["mean_return"])
+    chance = bench.judge("judge-spread", SPREAD, tuple(f"agent_{i}=random" for i in range(3)), 128)
+    rows.append(["simple_spread, mean of 3 agents", [statistics.fmean(chance)] * len(scores), scores])
+    cells = [[name, interval(low), interval(high), interval(np.subtract(high, low))] for name, low, high in rows]
+    print(table(["Game and seat", "Random", "MADDPG", "Gain"], cells))
+
+
+# The defender's script plays, so the forecaster in play does not matter; the cheapest is chosen.
+WATCHING = LemolSettings(
+    env=KEEP_AWAY,
+    players=("defender=scripted",),
+    spread_seats=("attacker",),
+    lr=0.03,
+    train_freq=16,
+    batch_size=128,
+    num_envs=16,
+    warmup_episodes=16,
+    trajectory_episodes=16 + 128,
+    cycle_trajectories=48,
+    cycles=1,
+    steps=ENOUGH,
+    forecaster="cloning",
+    passes=0,
+)
+FITTING = replace(WATCHING, passes=16, model_lr=5e-3, model_batch=4, chunk_episodes=32)
+TRAINING_TRAJECTORIES = 36
+SWAPPED = "full, with another trajectory's h"
+
+
+@torch.no_grad()
+def held_out(model, trajectories, swap=False):
+    chunk = Chunk.cut(trajectories, 0, FITTING.modelled_episodes, torch.device("cpu"))
+    recalled = recall(model, chunk, None).recalled
+    logits = forecast_logits(model, chunk, recalled.roll(1, dims=0) if swap else recalled)
+    return cross_entropy(logits, chunk.events[..., model.theirs], chunk.mask).item()
+
+
+def fit(run, forecaster, seed):
+    saved = read_checkpoint(run / "checkpoint.safetensors", ("learner",))["learner"]["archive"]["trajectories"]
+    archive = [Trajectory(**fields) for fields in saved]
+    known, unknown = archive[:TRAINING_TRAJECTORIES], archive[TRAINING_TRAJECTORIES:]
+    settings = replace(FITTING, forecaster=forecaster)
+    torch.manual_seed(seed)
+    model = OpponentModel(settings, theirs=5, observed=8, ours=5)
+    trainer = ModelTrainer(settings, model, np.random.default_rng(seed))
+    if forecaster != "untrained":
+        trainer.plan(len(known))
+    while trainer.remaining:
+        trainer.update(known)
+    return {"own": held_out(model, unknown), "swapped": held_out(model, unknown, swap=True)}
+
+
+def forecasts(bench):
+    found = {}
+    for attacker in ("learning", "frozen"):
+        scores = found[attacker] = {}
+        for seed in bench.seeds:
+            frozen = (f"attacker={self_play(bench, seed)}",) if attacker == "frozen" else ()
+            settings = replace(WATCHING, seed=seed, players=WATCHING.players + frozen)
+            run = bench.train(f"watch-{attacker}-{seed}", settings)
+            for forecaster in ("full", "ablated", "clock", "cloning", "untrained"):
+                result = bench.measure(f"{run.name}-{forecaster}", functools.partial(fit, run, forecaster, seed))
+                scores.setdefault(forecaster, []).append(result["own"])
+                if forecaster == "full":
+                    scores.setdefault(SWAPPED, []).append(result["swapped"])
+    rows = [[name] for name in found["learning"]]
+    for scores in found.values():
+        for row, values in zip(rows, scores.values(), strict=True):
+            row += [interval(values, 3), "" if row[0] == "full" else interval(np.subtract(values, scores["full"]), 3)]
+    print(table(["Forecaster", "Learning attacker", "Above full", "Frozen attacker", "Above full"], rows))
+
+
+@dataclass(frozen=True)
+class Duel:
+    """LeMOL's model is trained on one cycle of trajectories, then frozen and judged on new ones."""
+
+    players: dict
+    model: dict
+    teaching: dict
+    episodes: int
+    trajectories: int
+
+
+DUELS = {
+    "rock-paper-scissors": Duel(
+        {
+            "env": ROCK_PAPER_SCISSORS,
+            "env_args": ("show_moves=false",),
+            "hidden": (32, 32),
+            "batch_size": 64,
+            "num_envs": 16,
+            "seat": "player_0",
+        },
+        {"in_episode": False, "summary_size": 16, "memory_size": 16, "chunk_episodes": 32},
+        {"trajectory_episodes": 512, "cycle_trajectories": 6, "passes": 12, "model_lr": 5e-3},
+        episodes=2048,
+        trajectories=3,
+    ),
+    "keep-away": Duel(
+        {"env": KEEP_AWAY, "batch_size": 128, "num_envs": 32, "seat": "defender"},
+        {"chunk_episodes": 32},
+        {"trajectory_episodes": 384, "cycle_trajectories": 3, "passes": 12, "model_lr": 5e-3},
+        episodes=384,
+        trajectories=4,
+    ),
+}
+
+
+def duel_returns(bench, name, duel, seed):
+    """Our seat's mean return in training, after warm-up, by method; and the accuracy of LeMOL's forecasts."""
+    steps = duel.episodes * duel.trajectories * {KEEP_AWAY: 25, ROCK_PAPER_SCISSORS: 10}[duel.players["env"]]
+    common = {**duel.players, "seed": seed, "trajectory_episodes": duel.episodes, "steps": steps}
+    lemol = LemolSettings(**common, **duel.model)
+    # Another seed, so that the model has not met the opponents that judge it.
+    taught = bench.train(
+        f"{name}-model-{seed}", replace(lemol, **duel.teaching, cycles=1, steps=ENOUGH, seed=seed + 1000)
+    )
+    found = {}
+    for method, settings in {
+        "MADDPG": MaddpgSettings(**common),
+        "LeMOL": replace(lemol, opponent_model=taught, passes=0),
+        "Oracle": replace(lemol, forecaster="oracle"),
+    }.items():
+        lines = read_history(bench.train(f"{name}-{method.lower()}-{seed}", settings)).of_kind("episode")
+        lines = [line for index, line in enumerate(lines) if index % duel.episodes >= settings.warmup_episodes]
+        found[method] = statistics.fmean(line["return"] for line in lines)
+        if method == "LeMOL":
+            found["accuracy"] = statistics.fmean(line["forecast_accuracy"] for line in lines)
+    return found
+
+
+def returns(bench):
+    for name, duel in DUELS.items():
+        runs = [duel_returns(bench, name, duel, seed) for seed in bench.seeds]
+        scores = {key: np.array([run[key] for run in runs]) for key in runs[0]}
+        gains = {method: scores[method] - scores["MADDPG"] for method in ("LeMOL", "Oracle")}
+        rows = [
+            [one, interval(scores[one]), interval(gains[one]) if one in gains else ""] for one in ("MADDPG", *gains)
+        ]
+        print(f"\n{name}\n\n{table(['Our seat', 'Return', 'Gain'], rows)}")
+        print(f"LeMOL's forecasts were right in {interval(100 * scores['accuracy'], 0)}% of steps.")
+        if gains["Oracle"].min() > 0:
+            print(f"Its share of the oracle's gain: {interval(100 * gains['LeMOL'] / gains['Oracle'], 0)}%")
+
+
+def main():
+    parts = {part.__name__: part for part in (maddpg, forecasts, returns)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/opponent_modelling"))
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    with LocalServer("--allow", KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS) as server:
+        bench = Bench(arguments.out.resolve(), server.address, arguments.seeds)
+        parts[arguments.part](bench)
+    print(f"\n{bench.cpu_seconds / 60:.1f} CPU-minutes in the client")
+
+
+if __name__ == "__main__":
+    main()
