@@ -15,7 +15,7 @@ fail() {
 
 install() { # ENVIRONMENT REQUIREMENT
     [[ -d $1 ]] || "$root/.venv/bin/python" -m venv "$1"
-    "$1/bin/pip" install --quiet --no-compile --constraint "$root/constraints.txt" "$2"
+    "$1/bin/pip" install --quiet --quiet --no-compile --constraint "$root/constraints.txt" "$2"
 }
 
 demo() { # ENVIRONMENT
@@ -61,5 +61,5 @@ install wheel "${wheel}[train]"
 demo wheel
 rm -rf wheel
 
-install git "stepwire[train] @ git+file://$root"
+install git "stepwire[train] @ git+file://localhost$root" # pip 23 rejects such a URL if it has no host.
 demo git
