@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint stubs dashboards tools images check-install clean
+.PHONY: demo test lint bench stubs dashboards tools images check-install clean
 
 demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
 	$(BIN)/agent-client demo
@@ -19,6 +19,9 @@ lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and 
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables of docs/performance.md. ARGS chooses rows
+	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 stubs: .venv/dev.stamp  ## Regenerate env_service/wire/v1 from protos/
 	$(BIN)/python scripts/stubs.py
@@ -36,7 +39,7 @@ check-install: .venv/dev.stamp  ## Install the wheel and the last commit elsewhe
 	scripts/check-install.sh
 
 clean:
-	rm -rf .venv .tools dist
+	rm -rf .venv .venv-peers .tools dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepwire needs Python 3.11 or later. Try: make PYTHON=python3.11")'
@@ -49,3 +52,9 @@ $(BIN)/python:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[train,dev]'
 	@touch $@ .venv/train.stamp
+
+.venv-peers/stamp: constraints.txt benchmarks/speed/constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet $(addprefix --constraint ,$^) \
+		ale-py cpprb dm-env-rpc envpool openenv stable-baselines3 torch uvloop
+	@touch $@
