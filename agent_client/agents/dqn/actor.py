@@ -14,9 +14,11 @@ from agent_client.replay.records import Array, Mask, Transitions
 from agent_client.saving import State, Stateful
 from agent_client.shaping import Advice, Follower
 
+_FREE = -1
+
 
 class DqnActor(Stateful):
-    saved = ("_rng", "_noise")
+    saved = ("_rng", "_noise", "_held")
 
     def __init__(self, settings: DqnSettings, policy: DqnPolicy, rng: np.random.Generator) -> None:
         self._settings = settings
@@ -25,6 +27,7 @@ class DqnActor(Stateful):
         self._noise = ParameterNoise(policy, settings.slots, rng) if settings.exploration == "parameter-noise" else None
         self._follower = None if policy.advice is None else Follower(policy.advice, settings.slots)
         self._advice: Advice | None = None  # On the newest observations.
+        self._held = np.full(settings.slots, _FREE)  # The random action that each environment is repeating.
         self._steps = 0
 
     @property
@@ -41,8 +44,9 @@ class DqnActor(Stateful):
         potentials = None if self._advice is None else self._advice.potentials
         best = self._policy.values(states, potentials).argmax(axis=1)
         if self._noise is None:
-            greedy = self._rng.random(len(states)) >= self.epsilon
-            chosen = np.where(greedy, best, self._rng.integers(self._policy.actions, size=len(states)))
+            self._explore(first)
+            greedy = self._held == _FREE
+            chosen = np.where(greedy, best, self._held)
         else:
             chosen = self._noise.values(states, potentials, first, self.epsilon).argmax(axis=1)
             greedy = chosen == best
@@ -74,3 +78,12 @@ class DqnActor(Stateful):
         self._advice = None
         if self._follower is not None:
             self._follower.load_state(state["follower"])
+
+    def _explore(self, first: Mask) -> None:
+        """End and start runs of one random action, at the rates that make ε the share of steps spent in them."""
+        epsilon, hold = self.epsilon, self._settings.epsilon_hold
+        ends, starts = self._rng.random((2, len(first)))
+        free = first | (self._held == _FREE) | (ends < 1 / hold)
+        drawn = self._rng.integers(self._policy.actions, size=len(first))
+        begins = starts < epsilon / (epsilon + (1 - epsilon) * hold)
+        self._held = np.where(free, np.where(begins, drawn, _FREE), self._held)

@@ -90,13 +90,14 @@ class DqnLearner(Stateful):
 
     def loss(self, batch: Batch, q: Array, margin_weight: float) -> tuple[Array, Array, dict[str, float]]:
         """The loss's slope in each of `q`, each transition's error for its priority, and the loss among statistics."""
-        each, a = np.arange(len(q)), batch.actions
+        settings, each, a = self._settings, np.arange(len(q)), batch.actions
         best = self._advised(self._online.values(batch.next_observations), batch.next_context).argmax(axis=1)
         ahead = self._advised(self._target.values(batch.next_observations), batch.next_context)[each, best]
         w = self._advised(q, batch.context)
         taken = w[each, a]
-        delta = taken - (batch.returns + batch.discounts * ahead)
-        clipped = delta.clip(-1, 1)  # The slope of Huber's loss.
+        y = batch.returns + batch.discounts * ahead - settings.gap_boost * (w.max(axis=1) - taken)
+        delta = taken - y
+        clipped = delta.clip(-settings.huber_delta, settings.huber_delta)  # The slope of Huber's loss.
         td_weights = batch.weights * batch.rewarded / np.float32(len(q))
         slopes = np.zeros_like(q)
         slopes[each, a] = td_weights * clipped

@@ -16,12 +16,12 @@ class QNetwork(nn.Module):
     advice_strength: Tensor
     """The share of the advice's scale that is in force. Q is learned against it, so it travels with the weights."""
 
-    def __init__(self, features: Features, actions: int, hidden: Sequence[int]) -> None:
+    def __init__(self, features: Features, actions: int, hidden: Sequence[int], value_scale: float) -> None:
         super().__init__()
         self.encoder = make_encoder(features)
         self.layers = mlp([self.encoder.size, *hidden, 1 + actions])
-        # [V, A] @ duel = V + A − mean A, in one operation.
-        duel = torch.cat([torch.ones(1, actions), torch.eye(actions) - 1 / actions])
+        # [V, A] @ duel = value_scale · V + A − mean A, in one operation.
+        duel = torch.cat([torch.full((1, actions), float(value_scale)), torch.eye(actions) - 1 / actions])
         self.register_buffer("duel", duel, persistent=False)
         self.register_buffer("advice_strength", torch.ones(()))
 

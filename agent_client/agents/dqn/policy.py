@@ -30,7 +30,7 @@ class DqnPolicy:
         self.actions = int(self.space.n)
         self.device = device
         self.features = Features(task.observation_space)
-        self.weights = QNetwork(self.features, self.actions, settings.hidden).to(device)
+        self.weights = QNetwork(self.features, self.actions, settings.hidden, settings.value_scale).to(device)
         self._passes = passes_of(self.weights)
         self.advice: ActionAdvice | None = None
         self._follower: Follower | None = None

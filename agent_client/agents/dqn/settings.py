@@ -12,19 +12,27 @@ from agent_client.shaping.settings import AdviceSettings
 class DqnSettings(RunSettings):
     """Double, dueling DQN for Discrete actions, guided by demonstrations if there are any."""
 
-    hidden: tuple[int, ...] = (128, 128)
+    num_envs: int = 16
+    """Environments stepped in each message."""
+    hidden: tuple[int, ...] = (64, 64)
     """Widths of the hidden layers. For images they follow the convolutions."""
-    lr: float = 1e-3
+    value_scale: float = 10.0
+    """Multiplies the value stream, so that it can be large while the advantages stay fine."""
+    lr: float = 2e-3
     """Adam's learning rate."""
-    batch_size: int = 128
+    batch_size: int = 192
     """Transitions in each update."""
-    n_step: int = 5
+    n_step: int = 8
     """Rewards summed before a target bootstraps."""
-    train_freq: int = 4
+    huber_delta: float = 20.0
+    """The error beyond which the loss is linear. If it is small beside the returns, rare disasters are ignored."""
+    gap_boost: float = 0.5
+    """The share of an action's gap to the best that its target loses (advantage learning). Below 1; 0 is off."""
+    train_freq: int = 8
     """Steps for each update."""
     learning_starts: int = 1_000
     """Steps to gather before learning from them."""
-    target_every: int = 100
+    target_every: int = 25
     """Updates between copies to the target network."""
     average_updates: int = 300
     """The policy is a running mean of the weights of about this many updates. With 1 it is the newest."""
@@ -40,23 +48,25 @@ class DqnSettings(RunSettings):
     """Take random actions, or perturb the weights until the actions differ as much as that would make them."""
     epsilon_start: float | None = None
     """The share of random actions at the start. Left out: 1, or 0.1 with demonstrations."""
-    epsilon_end: float = 0.02
+    epsilon_end: float = 0.03
     """The share at which it settles."""
-    epsilon_steps: int = 10_000
+    epsilon_steps: int = 20_000
     """Steps over which it falls."""
+    epsilon_hold: float = 8.0
+    """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh."""
     demo_use: Literal["replay", "advice", "both"] = "replay"
     """Replay demonstrations, with the margin loss and pretraining; take action advice from them; or both."""
     demo_share: float = 0.25
     """The share of each batch that is demonstrations."""
-    pretrain_updates: int = 3_000
+    pretrain_updates: int = 1_500
     """Updates on demonstrations alone, before the first step."""
     margin: float = 0.8
     """By how much a demonstrated action should be worth more than any other."""
-    margin_weight: float = 1.0
+    margin_weight: float = 5.0
     """The weight of the margin loss at the start."""
-    margin_weight_end: float = 0.02
+    margin_weight_end: float = 0.01
     """The weight at which it settles."""
-    margin_steps: int = 20_000
+    margin_steps: int = 10_000
     """Steps over which it falls."""
     advice_fade_steps: int | None = None
     """Steps over which the advice's scale falls to 0. Left out, it stays."""
@@ -64,9 +74,10 @@ class DqnSettings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_positive("lr")
+        self.require_positive("lr", "value_scale", "huber_delta")
+        self.require_range(0, 0.99, "gap_boost")
         self.require_range(1, math.inf, "hidden", "batch_size", "train_freq", "target_every", "advice_fade_steps")
-        self.require_range(1, math.inf, "average_updates")
+        self.require_range(1, math.inf, "average_updates", "epsilon_hold")
         self.require_range(1, 1000, "n_step")
         self.require_range(0, 1, "priority_alpha", "priority_beta", "epsilon_start", "epsilon_end", "demo_share")
         self.require_range(0, math.inf, "learning_starts", "priority_beta_steps", "epsilon_steps", "pretrain_updates")

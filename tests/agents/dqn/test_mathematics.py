@@ -19,11 +19,12 @@ from agent_client.shaping import AdviceSettings
 
 TASK = Task(spaces.Discrete(2), spaces.Discrete(2))
 STATES = np.eye(2, dtype=np.float32)
+TEXTBOOK = {"value_scale": 1, "huber_delta": 1, "gap_boost": 0, "epsilon_hold": 1}
 
 
 def agent(task=TASK, **settings):
     torch.manual_seed(0)
-    algorithm = Dqn(DqnSettings(**{"hidden": (), "num_envs": 1, **settings}))
+    algorithm = Dqn(DqnSettings(**{"hidden": (), "num_envs": 1, **TEXTBOOK, **settings}))
     policy = algorithm.make_policy(task)
     return algorithm, policy, algorithm.make_learner(task, policy, np.random.default_rng(0))
 
@@ -55,8 +56,8 @@ def batch(**changes):
     return replace(plain, **changes)
 
 
-def loss_of(sample, strength=1.0, margin_weight=0.1):
-    _, policy, learner = agent()
+def loss_of(sample, strength=1.0, margin_weight=0.1, **settings):
+    _, policy, learner = agent(**settings)
     set_table(learner.online, [[0, 2], [5, 4]])
     set_table(learner.target, [[0, 0], [6, 20]])
     policy.weights.advice_strength.fill_(strength)
@@ -68,6 +69,22 @@ def test_the_online_network_picks_and_the_target_values():
     assert loss_of(batch()) == pytest.approx((3.5, 4))  # δ = 1 + 0.5 · 6 − 0, and Huber's loss is |δ| − ½.
     assert loss_of(batch(weights=np.float32([0.5]))) == pytest.approx((1.75, 4))
     assert loss_of(batch(returns=np.float32([-2.5]))) == pytest.approx((0.125, 0.5))
+
+
+def test_hubers_loss_is_square_up_to_its_threshold():
+    assert loss_of(batch(), huber_delta=5) == pytest.approx((8, 4))
+    assert loss_of(batch(), huber_delta=2) == pytest.approx((2 * (4 - 1), 4))
+
+
+def test_the_gap_boost_lowers_the_target_of_all_but_the_best_action():
+    assert loss_of(batch(), gap_boost=0.25)[1] == pytest.approx(4 - 0.25 * 2)
+    assert loss_of(batch(actions=np.array([1])), gap_boost=0.25)[1] == pytest.approx(4 - 2)
+
+
+def test_the_value_scale_leaves_the_advantages_alone():
+    _, policy, _ = agent(value_scale=10)
+    set_table(policy.weights, [[0, 2], [5, 4]])
+    assert policy.values(STATES).tolist() == [[9, 11], [45.5, 44.5]]
 
 
 def test_advice_enters_the_choice_and_the_target_and_is_masked_at_a_terminal():
@@ -86,7 +103,7 @@ def test_the_margin_loss_is_all_that_a_demonstration_without_rewards_gives():
 
 def test_the_slopes_are_those_of_the_loss():
     rng, size = np.random.default_rng(0), 40
-    *_, learner = agent(Task(spaces.Discrete(2), spaces.Discrete(3)))
+    *_, learner = agent(Task(spaces.Discrete(2), spaces.Discrete(3)), huber_delta=1.5)
     sample = batch(
         actions=rng.integers(3, size=size),
         returns=rng.normal(size=size),
@@ -106,7 +123,7 @@ def test_the_slopes_are_those_of_the_loss():
 @pytest.mark.parametrize("hidden", [(), (5,), (7, 4, 6)])
 def test_the_passes_by_hand_equal_those_of_autograd(hidden):
     rng = np.random.default_rng(0)
-    _, policy, _ = agent(Task(spaces.Box(-9, 9, (4,)), spaces.Discrete(3)), hidden=hidden)
+    _, policy, _ = agent(Task(spaces.Box(-9, 9, (4,)), spaces.Discrete(3)), hidden=hidden, value_scale=3)
     by_hand, by_autograd = DensePasses(policy.weights), Passes(policy.weights)
     states, slopes = rng.standard_normal((16, 4), np.float32), rng.standard_normal((16, 3), np.float32)
     # Changes made after the passes were.
@@ -131,10 +148,16 @@ def bandit_step(action, reward):
     )
 
 
-@pytest.mark.parametrize("fade", [None, 100])
-def test_hostile_advice_is_taken_at_first_and_then_unlearned(fade):
+@pytest.mark.parametrize(("fade", "boost"), [(None, 0), (100, 0), (None, 0.5)])
+def test_hostile_advice_is_taken_at_first_and_then_unlearned(fade, boost):
     algorithm, policy, learner = agent(
-        demo_use="advice", lr=0.1, batch_size=8, prioritised=True, average_updates=10, advice_fade_steps=fade
+        demo_use="advice",
+        lr=0.1,
+        batch_size=8,
+        prioritised=True,
+        average_updates=10,
+        gap_boost=boost,
+        advice_fade_steps=fade,
     )
     learner.demonstrate([Episode(np.array([0, 1, 1]), np.array([1, 1]), None, True)])
     actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
@@ -144,7 +167,8 @@ def test_hostile_advice_is_taken_at_first_and_then_unlearned(fade):
         action = actor.act(np.array([0]), first, steps)
         learner.add(actor.observe(bandit_step(action, 1 - action[0])))
         learner.update(steps)
-    assert policy.values(STATES[:1], policy.advice.query(STATES[:1]).potentials)[0] == pytest.approx([1, 0], abs=0.1)
+    learned = policy.values(STATES[:1], policy.advice.query(STATES[:1]).potentials)[0]
+    assert learned == pytest.approx([1, 1 - 1 / (1 - boost)], abs=0.1)  # The true gap is 1.
     assert policy(np.array([0]), first) == [0]
     assert policy.weights.advice_strength == (0 if fade else 1)
 
@@ -195,6 +219,18 @@ def test_epsilon_falls_linearly_and_is_the_share_of_random_actions():
     actor = algorithm.make_actor(TASK, policy, np.random.default_rng(0))
     for steps, epsilon in (0, 1), (50, 0.6), (900, 0.2):
         assert actor.act(np.zeros(4000, int), np.ones(4000, bool), steps).mean() == pytest.approx(epsilon / 2, abs=0.03)
+
+
+def test_a_held_action_keeps_the_share_at_epsilon_and_ends_with_its_episode():
+    many = Task(spaces.Discrete(2), spaces.Discrete(200))
+    algorithm, policy, _ = agent(many, num_envs=1000, epsilon_start=0.2, epsilon_end=0.2, epsilon_hold=5)
+    set_table(policy.weights, [[1] + [0] * 199] * 2)
+    actor = algorithm.make_actor(many, policy, np.random.default_rng(0))
+    chosen = np.array([actor.act(np.zeros(1000, int), np.full(1000, steps == 60), 0) for steps in range(61)])
+    before, after = chosen[20:59], chosen[21:60]
+    assert (before != 0).mean() == pytest.approx(0.2, abs=0.02)
+    assert (after == before)[before != 0].mean() == pytest.approx(1 - 1 / 5, abs=0.02)
+    assert (chosen[60] == chosen[59])[chosen[59] != 0].mean() < 0.02
 
 
 def test_parameter_noise_settles_at_the_divergence_of_epsilon_and_lasts_an_episode():
