@@ -59,7 +59,8 @@ def test_the_batch_equals_single_games(env_id, arguments):
         actions = [sample(env) for env in singles]
         result = batch.step({seat: np.stack([one[seat] for one in actions]) for seat in batch.possible_agents})
         assert_same(result, {world: env.step(actions[world]) for world, env in enumerate(singles)})
-        mask = result[3][batch.possible_agents[0]] | [False, step == 2, False]
+        terminated, truncated = (ends[batch.possible_agents[0]] for ends in result[2:4])
+        mask = terminated | truncated | [False, step == 2, False]
         assert_same(
             batch.reset(options={"reset_mask": mask}), {world: singles[world].reset() for world in np.flatnonzero(mask)}
         )

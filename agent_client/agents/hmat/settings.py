@@ -1,11 +1,31 @@
 """HMAT's settings. Imports nothing heavy, because `--help` needs it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_client.agents.teaching.settings import TeachingSettings, require_rising
+from agent_client.agents.teaching.settings import Td3Settings, TeacherSettings, TeachingSettings, require_rising
 from agent_client.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManagerSettings(Td3Settings):
+    """How the student's manager learns."""
+
+    critic_lr: float = 1e-2
+    """Adam's learning rate for the critics."""
+    batch_size: int = 32
+    """Transitions in each update."""
+    tau: float = 0.2
+    """The share of the way by which the targets follow, every second update."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HmatTeacherSettings(TeacherSettings):
+    """How the teacher learns."""
+
+    gamma: float = 0.0
+    """The discount of its own rewards, from one round to the next."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +36,17 @@ class HmatSettings(TeachingSettings):
     """What turns a sub-goal into actions: steer, for the particle games, or a class of yours as module:Name."""
     period: int = 5
     """Steps for which a sub-goal holds."""
+    gamma: float = 0.8
+    """The discount, from one sub-goal to the next."""
+    task: ManagerSettings = field(default_factory=ManagerSettings)
+    teacher: HmatTeacherSettings = field(default_factory=HmatTeacherSettings)
     student_seat: int = 1
     """The student's seat, 0 or 1. The teacher has the other."""
-    trial_updates: int = 10
+    trial_updates: int = 20
     """Updates of the temporary student, on the round's advised episode alone."""
-    student_updates: int = 30
+    student_updates: int = 40
     """Updates of the real student in each round."""
-    student_imitation: float = 0.0
+    student_imitation: float = 0.3
     """The weight with which the student also copies advised sub-goals. With 0, advice is only off-policy data."""
     kept_episodes: int = 2
     """Episodes of phase II that join the student's replay."""

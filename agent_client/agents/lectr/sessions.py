@@ -1,6 +1,6 @@
 """A round of LeCTR: at every step each agent may ask, the other may advise, and both learn the task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -43,13 +43,8 @@ class LectrSessions(Sessions[LectrSettings]):
         self._advisers = cast(Advisers, self.policy.teacher)
         self._pending: list[Array] = []  # The last step's inputs, outputs and rewards, until its next inputs are known.
         self._best_values: list[Array] = []
-        self._scripts: dict[int, list[Any]] = {}
-        if self.settings.advice == "scripted":
-            own, settings = self.controls.own, self.settings
-            for seat in self._students():
-                about = own.time_limit, settings.env, self.controls.seats[seat], settings.env_kwargs()
-                game = Game(own.observation_space, own.action_space, *about)
-                self._scripts[seat] = [scripted_policy(game) for _ in range(self.teams)]
+        scripted = self._students() if self.settings.advice == "scripted" else ()
+        self._scripts = {seat: [self._script(seat)] * self.teams for seat in scripted}
 
     def play_round(self) -> Round:
         settings, arena, team = self.settings, self.arena, self.policy.team
@@ -60,10 +55,11 @@ class LectrSessions(Sessions[LectrSettings]):
 
         arena.begin(own_seeds)
         records, advice, earnings = [], [], []
-        probes, seen, values = self._probes(probing), None, None
+        probes, seen = self._probes(probing), arena.observations()
+        values = probe(team, seen, probes)
         for _ in range(self.controls.decisions):
             observations = arena.observations()
-            if values is None or not np.array_equal(observations, seen):  # Some world has restarted.
+            if not np.array_equal(observations, seen):  # Some world has restarted.
                 values = probe(team, observations, probes)
             inputs = advising_inputs(observations, probes, self.clipping(values, settings.value_range))
             records += self._close_pending(inputs, terminal=False)
@@ -79,7 +75,7 @@ class LectrSessions(Sessions[LectrSettings]):
             if self.calibrating:
                 self._best_values.append(values.max(axis=2))
             elif settings.trains_teacher:
-                self._pending = [inputs, outputs, earnings[-1]]
+                self._pending = [inputs, outputs, earnings[-1] + settings.task_reward_weight * step.rewards[0]]
 
         if self.round + 1 == settings.rounds:
             records += self._close_pending(inputs, terminal=True)
@@ -89,7 +85,7 @@ class LectrSessions(Sessions[LectrSettings]):
         measures = {
             "unadvised_return": unadvised,
             "teacher_reward": np.mean(earnings, axis=0),
-            "advice_ratio": np.mean(advice, axis=(0, 1)),
+            "advice_ratio": np.mean(advice, axis=0)[list(self._students())].mean(axis=0),
         }
         steps = self.teams * self.controls.decisions * self.controls.period
         return Round(Steps.join(records) if records else None, steps, arena.returns, arena.lengths, measures)
@@ -121,7 +117,8 @@ class LectrSessions(Sessions[LectrSettings]):
                 noise, epsilon = settings.teacher.noise, settings.teacher.epsilon
                 heads = [actor.head for actor in advisers.actors]
                 outputs = [head.explore(own, rng, noise, epsilon) for head, own in zip(heads, outputs, strict=True)]
-            return np.concatenate(outputs, axis=1), *read_outputs(outputs)
+            advised, proposals = read_outputs(outputs)
+            return np.concatenate(outputs, axis=1), advised & np.isin([[0], [1]], self._students()), proposals
         advised = np.zeros((2, self.teams), bool)
         proposals = list(self.controls.head.random(rng, advised.shape))
         if settings.advice not in ("none", "learned"):
@@ -135,10 +132,17 @@ class LectrSessions(Sessions[LectrSettings]):
         return np.zeros(0), advised, proposals
 
     def _students(self) -> Sequence[int]:
-        """The seats that advice goes to when it is not learned. A novice has none to give."""
+        """The seats that advice goes to. A novice has none to give."""
         return (0, 1) if self.novice is None else (self.novice,)
 
+    def _script(self, seat: int) -> Callable[[Any], Any]:
+        own, settings = self.controls.own, self.settings
+        about = own.time_limit, settings.env, self.controls.seats[seat], settings.env_kwargs()
+        return scripted_policy(Game(own.observation_space, own.action_space, *about))
+
     def _scripted(self, seat: int) -> Array:
+        for team in np.flatnonzero(self.arena.clock < self.controls.period).tolist():
+            self._scripts[seat][team] = self._script(seat)  # A script may remember its episode.
         space = batch_space(self.controls.own.observation_space, self.teams)
         observations = iterate(space, self.arena.raw_observations()[self.controls.seats[seat]])
         return self.controls.decide_as([act(one) for act, one in zip(self._scripts[seat], observations, strict=True)])

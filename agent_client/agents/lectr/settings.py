@@ -14,7 +14,7 @@ class LectrSettings(TeachingSettings):
     rounds: int = 20
     """Rounds in a session. A round has as many steps as the longest episode."""
     novice_seat: int | None = None
-    """A seat, 0 or 1, that starts each session knowing nothing. Left out, both start as experts of a lesson."""
+    """A seat, 0 or 1, that starts each session knowing nothing, and so advises nobody. Left out, there is none."""
     probes: int = 15
     """Joint actions on which the critics are read at each step. For Discrete actions they are all there are."""
     fixed_probes: bool = False
@@ -23,10 +23,13 @@ class LectrSettings(TeachingSettings):
     """Updates of both task learners after each decision."""
     threshold_quantile: float = 0.5
     """Advice pays if it leads to a value above this quantile of those in a first session without advice."""
+    task_reward_weight: float = 0.0
+    """The weight with which the game's own reward is added to the advisers'. It takes away the gain in stalling."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_range(0, 1, "novice_seat", "threshold_quantile")
         self.require_range(1, math.inf, "probes", "student_updates")
+        self.require_range(0, math.inf, "task_reward_weight")
         if self.advice == "scripted" and self.worker:
             raise InputError("Scripts give actions, and a --worker takes sub-goals. Use --advice expert.")

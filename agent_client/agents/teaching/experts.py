@@ -45,7 +45,7 @@ class ExpertTraining(Stateful):
         seeds = self._rng.integers(2**31, size=expert.worlds)
         played = [arena.play(seeds, partial(self._explore, lesson)) for lesson, arena in enumerate(self._arenas)]
         entries = _side_by_side([episodes.steps.by_team(1) for episodes in played])
-        self._replay.add(entries.transitions().take(entries.live.any(axis=1)))
+        self._replay.add(entries.transitions().take(np.flatnonzero(entries.live.any(axis=1))))
         for sample in draw(self._replay, expert.updates, expert.batch_size, self._settings.gamma, self._policy.device):
             self._td3.update(sample, self._rng)
         self._rounds += 1

@@ -88,4 +88,4 @@ def draw(replay: Replay, count: int, size: int, gamma: float, device: torch.devi
         marks = gamma * ~batch.extras["terminal"], batch.extras["live"], batch.extras["advised"]
         arrays = batch.observations, batch.actions, batch.returns, batch.next_observations, *marks
         tensors = (torch.as_tensor(x, dtype=torch.float32, device=device) for x in arrays)
-        yield from map(Sample._make, zip(*(x.transpose(0, 1).split(size, 1) for x in tensors), strict=True))
+        yield from map(Sample._make, zip(*(torch.split(x.transpose(0, 1), size, 1) for x in tensors), strict=True))

@@ -83,7 +83,7 @@ class Head:
         """The greedy action. With `rng` the choice is drawn instead, by straight-through Gumbel-softmax."""
         if not self.choices:
             return outputs.tanh()
-        reals, logits = outputs.split([self.reals, self.choices], -1)
+        reals, logits = outputs.split_with_sizes([self.reals, self.choices], -1)
         if rng is not None:
             logits = logits + torch.as_tensor(rng.gumbel(size=logits.shape).astype(np.float32), device=logits.device)
         choice = torch.zeros_like(logits).scatter_(-1, logits.argmax(-1, keepdim=True), 1)
@@ -95,7 +95,7 @@ class Head:
     def smooth(self, actions: Tensor, rng: np.random.Generator, deviation: float) -> Tensor:
         if not self.choices:
             return smoothed(actions, rng, deviation)
-        reals, choice = actions.split([self.reals, self.choices], -1)
+        reals, choice = actions.split_with_sizes([self.reals, self.choices], -1)
         return torch.cat([smoothed(reals, rng, deviation), choice], -1) if self.reals else choice
 
 
@@ -126,7 +126,9 @@ class Critic(nn.Module):
 
     def values(self, observations: Array, actions: Array) -> Array:
         """The first twin's values, in the rewards' units: (members, batch)."""
-        return self.scale * self.twins.read(np.concatenate([observations, actions], -1)).cpu().numpy()[..., 0]
+        outputs = self.twins.read(np.concatenate([observations, actions], -1))
+        values: Array = self.scale * outputs.cpu().numpy()[..., 0]
+        return values
 
     def adopt(self, other: "Critic", members: Indices) -> None:
         self.twins.adopt(other.twins, np.concatenate([members, members + other.twins.members // 2]))

@@ -35,7 +35,7 @@ class Arena:
         self.envs = envs
         self._controls = controls
         self._raw: Any = None
-        self._clock = np.zeros(envs.num_envs, np.int64)
+        self.clock = np.zeros(envs.num_envs, np.int64)
         self._over = np.zeros(envs.num_envs, bool)
         self.playing = np.ones(envs.num_envs, bool)
         """The worlds that are still in their first episode, which `returns` and `lengths` describe."""
@@ -44,7 +44,7 @@ class Arena:
 
     def begin(self, seeds: Indices) -> None:
         self._raw, _ = self.envs.reset(seed=seeds.tolist())
-        self._clock, self._over = np.zeros_like(self._clock), np.zeros_like(self._over)
+        self.clock, self._over = np.zeros_like(self.clock), np.zeros_like(self._over)
         self.playing = ~self._over
         self.returns, self.lengths = np.zeros_like(self.returns), np.zeros_like(self.lengths)
 
@@ -52,12 +52,12 @@ class Arena:
         """As the game gives them. Worlds that have ended restart now."""
         if self._over.any():
             self._raw, _ = self.envs.reset(options={"reset_mask": self._over})
-            self._clock[self._over] = 0
+            self.clock[self._over] = 0
             self._over = np.zeros_like(self._over)
         return self._raw
 
     def observations(self) -> Array:
-        return self._controls.encode(self.raw_observations(), self._clock)
+        return self._controls.encode(self.raw_observations(), self.clock)
 
     def advance(self, observations: Array, decisions: Array) -> Steps:
         """Carry out `decisions` for a period, and return that as one entry. Raises `EpisodeLost`."""
@@ -69,7 +69,7 @@ class Arena:
             terminal |= final & running
             closing = running if tick == self._controls.period else running & self._over
             if closing.any():
-                after[closing] = self._controls.encode(self._raw, self._clock)[closing]
+                after[closing] = self._controls.encode(self._raw, self.clock)[closing]
                 running = running & ~closing
                 if not running.any():
                     break
@@ -102,8 +102,8 @@ class Arena:
         self._raw, rewards, terminated, truncated, info = self.envs.step_wait()
         if np.any(info.get("episode_lost", False)):
             raise EpisodeLost("A world could not be rebuilt after its server failed.")
-        self._clock += 1
-        self._over = terminated | truncated | (self._clock >= self._controls.limit)
+        self.clock += 1
+        self._over = terminated | truncated | (self.clock >= self._controls.limit)
         reward = rewards.mean(axis=1)
         self.returns += reward * self.playing
         self.lengths += self.playing

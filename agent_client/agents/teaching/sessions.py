@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Round:
 class Sessions(Stateful, ABC, Generic[S]):
     """`settings.num_envs` sessions go in lockstep. The teacher persists; all else starts afresh in each."""
 
-    saved: tuple[str, ...] = ("session", "round", "td3", "replay", "_latest")  # type: ignore[misc]
+    saved: ClassVar[tuple[str, ...]] = ("session", "round", "td3", "replay", "_latest")
     between_episodes = True
 
     def __init__(
@@ -147,6 +147,7 @@ class Sessions(Stateful, ABC, Generic[S]):
             harvest = self._go_on()
         except EpisodeLost as error:
             self._losses += 1
+            self.clipping.take_share()
             if self._losses >= MAX_LOST_ROUNDS:
                 raise StepwireError(
                     f"{MAX_LOST_ROUNDS} rounds in a row lost an episode. See the server's log."

@@ -32,9 +32,20 @@ class Td3Settings:
     """The weight of the actors' squared outputs, which keeps a tanh or a softmax from losing its slope."""
 
     def __post_init__(self) -> None:
-        require_within(self, 0, math.inf, "actor_lr", "critic_lr", "target_noise", "noise", "saturation_penalty")
-        require_within(self, 1, math.inf, "batch_size")
-        require_within(self, 0, 1, "tau", "epsilon")
+        self._require_range(0, math.inf, "actor_lr", "critic_lr", "target_noise", "noise", "saturation_penalty")
+        self._require_range(1, math.inf, "batch_size")
+        self._require_range(0, 1, "tau", "epsilon")
+
+    def _require_range(self, low: float, high: float, *names: str) -> None:
+        group = (
+            "expert" if isinstance(self, ExpertSettings) else "teacher" if isinstance(self, TeacherSettings) else "task"
+        )
+        for name in names:
+            given = getattr(self, name)
+            for value in given if isinstance(given, tuple | list) else [given]:
+                if not (low <= value <= high and math.isfinite(value)):
+                    wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                    raise InputError(f"--{group}.{name.replace('_', '-')} must be {wanted}, not {value}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +56,11 @@ class ExpertSettings(Td3Settings):
     """A team of experts is trained on each: further arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
     tied: bool = True
     """Both seats of such a team share one actor, so that it knows what to do in its partner's place."""
-    worlds: int = 64
+    worlds: int = 128
     """Episodes in each round, played as one batch."""
-    rounds: int = 60
+    rounds: int = 40
     """Rounds of play and learning."""
-    random_rounds: int = 8
+    random_rounds: int = 6
     """The first of them, in which actions are random."""
     updates: int = 100
     """Updates in each round."""
@@ -60,8 +71,8 @@ class ExpertSettings(Td3Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_within(self, 1, math.inf, "worlds", "rounds")
-        require_within(self, 0, math.inf, "random_rounds", "updates")
+        self._require_range(1, math.inf, "worlds", "rounds")
+        self._require_range(0, math.inf, "random_rounds", "updates")
         if not self.lesson_arguments():
             raise InputError("--expert.lessons needs at least one lesson. '' is the game as it is.")
 
@@ -75,9 +86,9 @@ class TeacherSettings(Td3Settings):
 
     hidden: tuple[int, ...] = (64, 64)
     """Widths of its hidden layers."""
-    gamma: float = 0.5
+    gamma: float = 0.8
     """The discount of its own rewards."""
-    updates: int = 10
+    updates: int = 30
     """Its updates after each round."""
     critic_first: int = 200
     """Updates of its critics before its actors follow them."""
@@ -87,37 +98,39 @@ class TeacherSettings(Td3Settings):
     """Adam's learning rate for the actors."""
     critic_lr: float = 1e-3
     """The same for the critics."""
-    noise: float = 0.2
+    noise: float = 0.3
     """The deviation of the exploration noise on continuous actions."""
+    epsilon: float = 0.3
+    """The share of exploring actions that are random."""
     shuffle_rewards: bool = False
     """Shuffle the rewards within each batch: a control, which shows what the teacher does with no signal."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_within(self, 0, 1, "gamma")
-        require_within(self, 0, math.inf, "updates", "critic_first")
-        require_within(self, 1, math.inf, "hidden")
+        self._require_range(0, 1, "gamma")
+        self._require_range(0, math.inf, "updates", "critic_first")
+        self._require_range(1, math.inf, "hidden")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TeachingSettings(RunSettings):
     """Sessions in which a team of two learns a task, with advice."""
 
-    steps: int = 400_000
+    steps: int = 192_000
     """Environment steps with advice, summed over the sessions. Experts' steps and evaluations do not count."""
-    num_envs: int = 8
+    num_envs: int = 32
     """Sessions that run side by side, each with a team of its own, in one batch."""
-    rounds: int = 50
+    rounds: int = 24
     """Rounds in a session."""
     warm_up_rounds: int = 2
     """The first of them, in which a fresh student acts at random."""
-    judged_episodes: int = 8
+    judged_episodes: int = 4
     """Greedy episodes without advice that measure each team in each round, all from the same seeds."""
     expert_run: Path | None = None
     """Take the experts from this earlier run of hmat or lectr, and train none."""
     teacher_run: Path | None = None
     """Take the teacher from this earlier run, and use it frozen. Its experts come too, unless --expert-run is given."""
-    hidden: tuple[int, ...] = (64, 64)
+    hidden: tuple[int, ...] = (32, 32)
     """Widths of the hidden layers of the task's actors and critics."""
     worker: str | None = None
     """What turns a sub-goal into actions: steer, for the particle games, or a class of yours as module:Name."""
@@ -138,7 +151,7 @@ class TeachingSettings(RunSettings):
     advice_share: float = 1.0
     """The share of decisions on which random, expert or scripted advice is given."""
     replay_size: int = 20_000
-    """Twice the entries that each replay holds. An entry is one step of all sessions, or one round for hmat's teacher."""
+    """Twice the entries of each replay. An entry is one step of all sessions, or one round for hmat's teacher."""
     eval_every: int = 4_000
     """Steps between greedy evaluations of the first team."""
     checkpoint_every: int = 100_000
@@ -166,16 +179,6 @@ class TeachingSettings(RunSettings):
     @property
     def trains_teacher(self) -> bool:
         return self.advice == "learned" and self.teacher_run is None
-
-
-def require_within(settings: Td3Settings, low: float, high: float, *names: str) -> None:
-    for name in names:
-        given = getattr(settings, name)
-        for value in given if isinstance(given, tuple | list) else [given]:
-            if not (low <= value <= high and math.isfinite(value)):
-                group = {ExpertSettings: "expert", Td3Settings: "task"}.get(type(settings), "teacher")
-                wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise InputError(f"--{group}.{name.replace('_', '-')} must be {wanted}, not {value}.")
 
 
 def require_rising(settings: RunSettings, name: str) -> None:

@@ -55,7 +55,9 @@ class Td3(Stateful):
         target = self._target.network
         next_actions = [
             actor.head.smooth(actor.head.squash(actor(own)), rng, self._settings.target_noise)
-            for actor, own in zip(target.actors, sample.next_observations.split(self._inputs, -1), strict=True)
+            for actor, own in zip(
+                target.actors, sample.next_observations.split_with_sizes(self._inputs, -1), strict=True
+            )
         ]
         inputs = torch.cat([sample.observations, sample.actions], -1)
         next_inputs = torch.cat([sample.next_observations, *next_actions], -1)
@@ -68,10 +70,10 @@ class Td3(Stateful):
 
     def actor_loss(self, sample: Sample, rng: np.random.Generator) -> Tensor:
         """−Σ Q₁(o, a), with each critic's own actors' actions in the place of those replayed."""
-        observations = sample.observations.split(self._inputs, -1)
+        observations = sample.observations.split_with_sizes(self._inputs, -1)
         terms = []
         for index, seats in self._pupils.items():
-            actions = list(sample.actions.split(self._outputs, -1))
+            actions = list(sample.actions.split_with_sizes(self._outputs, -1))
             for seat in seats:
                 actor = self.team.actors[seat]
                 outputs = actor(observations[seat])

@@ -1,0 +1,147 @@
+"""Whole runs: resuming, borrowing, evaluating, and bad input."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import agent_client
+from agent_client.agents.teaching.settings import ExpertSettings, Td3Settings
+from agent_client.errors import InputError, StepwireError
+from agent_client.telemetry.report import write_report
+from agent_client.telemetry.run_log import read_history
+from agent_client.training.api import resume, train
+from agent_client.training.scoring import score_run
+from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
+
+
+class Diagonal:
+    """A worker of our own, whose goal is one number."""
+
+    goal_size = 1
+
+    def __init__(self, observation_space, action_space):
+        self._size = action_space.shape[0]
+
+    def act(self, observations, goals):
+        return goals.repeat(self._size, axis=1)
+
+
+def test_hmat_resumes_exactly(hmat, tmp_path):
+    assert_resumes_exactly(hmat(steps=60, budget=4, student_imitation=1, imitation_updates=5), tmp_path, stop=24)
+
+
+@pytest.mark.parametrize("stop", [16, 32], ids=["calibrating", "advising"])
+def test_lectr_resumes_exactly(lectr, tmp_path, stop):
+    assert_resumes_exactly(lectr(steps=48), tmp_path, stop=stop)
+
+
+def test_the_experts_training_resumes_exactly(hmat, tmp_path):
+    calls = iter(range(99))
+    train(hmat(steps=1, run_dir=tmp_path / "whole"))
+    assert train(hmat(steps=1), lambda progress: next(calls) == 1).steps == 0
+    with pytest.raises(InputError, match="has not finished training its experts"):
+        train(hmat(run_dir=tmp_path / "early", expert_run=tmp_path / "run"))
+    resume(tmp_path / "run")
+    assert differences(*(saved(tmp_path / name, "policy", "source") for name in ("whole", "run"))) == []
+
+
+def test_a_saved_teacher_teaches_a_new_student_frozen(hmat, tmp_path):
+    source, lesson = tmp_path / "run", tmp_path / "lesson"
+    assert train(hmat(steps=24)).updates > 0
+    assert train(hmat(steps=24, seed=1, run_dir=lesson, teacher_run=source)).updates == 0
+    changed = differences(saved(source, "policy"), saved(lesson, "policy"))
+    assert {path.split("/")[2] for path in changed} == {"team"}
+    for changes, cause in ({"period": 3}, "--period 2, and this run has 3"), ({"budget": 9}, "other sizes"):
+        with pytest.raises(InputError, match=cause):
+            train(hmat(run_dir=tmp_path / "other", teacher_run=source, **changes))
+
+
+def test_arms_share_their_students_and_seeds(hmat, tmp_path):
+    """Advice that is never given changes nothing at all, so arms differ by their advice alone."""
+    train(hmat(steps=24, advice="none"))
+    train(hmat(steps=24, advice="random", advice_share=0, run_dir=tmp_path / "other", expert_run=tmp_path / "run"))
+    assert differences(saved(tmp_path / "run")["policy"]["team"], saved(tmp_path / "other")["policy"]["team"]) == []
+    with pytest.raises(InputError, match="trained no teacher"):
+        train(hmat(run_dir=tmp_path / "third", teacher_run=tmp_path / "run"))
+
+
+def test_eval_video_report_and_a_worker_of_our_own(hmat, server, tmp_path):
+    settings = hmat(steps=12, env_args=("max_cycles=6",), time_limit=None, worker=f"{__name__}:Diagonal")
+    train(replace(settings, eval_episodes=2))
+    assert score_run(settings.run_dir, 2, 0, video=tmp_path / "play.gif")["mean_length"] == 6
+    with Image.open(tmp_path / "play.gif") as video:
+        assert video.size == (400, 400)
+    write_report([settings.run_dir], tmp_path / "report.html")
+    assert "Unadvised return" in (tmp_path / "report.html").read_text()
+
+    policy, rng = agent_client.load_policy(settings.run_dir), np.random.default_rng(0)
+    actions = [policy({seat: rng.random(12, np.float32) for seat in ("agent_0", "agent_1")}) for _ in range(3)]
+    first, held, third = (action["agent_1"].tolist() for action in actions)
+    assert first == held != third, "a sub-goal holds for its period"
+
+
+def test_a_lost_round_is_played_again_and_leaves_no_trace(hmat, start, monkeypatch):
+    steady, unlucky = start(hmat(budget=5)).source, start(hmat(budget=5)).source
+    step_wait = unlucky.judges.envs.step_wait
+    with monkeypatch.context() as patch:
+        patch.setattr(unlucky.judges.envs, "step_wait", lambda: (*step_wait()[:4], {"episode_lost": [True]}))
+        assert unlucky.receive().outcomes == ()
+    assert unlucky.receive().outcomes == steady.receive().outcomes
+    assert differences(unlucky.state_dict(), steady.state_dict()) == []
+    monkeypatch.setattr(unlucky.judges.envs, "step_wait", lambda: (*step_wait()[:4], {"episode_lost": [True]}))
+    with pytest.raises(StepwireError, match="rounds in a row"):
+        list(iter(unlucky.receive, None))
+
+
+def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lectr):
+    lessons = ("left=agent_0 start=anywhere", "left=agent_1 start=anywhere")
+    settings = lectr(
+        env="stepwire/Corridor-v0",
+        env_args=(),
+        time_limit=14,
+        time_feature=False,
+        gamma=0.9,
+        value_range=(0, 1),
+        hidden=(32,),
+        novice_seat=1,
+        advice="scripted",
+        num_envs=8,
+        steps=1,
+        task=Td3Settings(actor_lr=0, epsilon=0),
+        expert=ExpertSettings(
+            lessons=lessons,
+            tied=False,
+            worlds=256,
+            rounds=4,
+            random_rounds=3,
+            updates=100,
+            batch_size=128,
+            actor_lr=1e-2,
+            critic_lr=1e-2,
+        ),
+    )
+    train(settings)
+    episodes = read_history(settings.run_dir).of_kind("episode")
+    assert [episode["return"] for episode in episodes] == [1] * 8
+    assert sum(episode["unadvised_return"] for episode in episodes) < 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("hmat --env stepwire/KeepAway-v0", "two seats with the same spaces"),
+        ("hmat --env stepwire/Corridor-v0", "Name your own with --worker"),
+        ("hmat --env stepwire/BoxPush-v0 --worker os:getcwd", "is not a worker"),
+        ("hmat --env stepwire/BoxPush-v0 --expert.lessons boxes=2", "changes the spaces"),
+        ("hmat --env stepwire/BoxPush-v0 --expert-run nowhere", "nowhere is not a run folder"),
+        ("lectr --env stepwire/Corridor-v0 --value-range 1 0", "the lower first"),
+        ("lectr --env stepwire/Corridor-v0 --teacher.gamma 2", "--teacher.gamma must be from 0 to 1"),
+        ("lectr --env stepwire/Corridor-v0 --signed-log-reward", "do not take --signed-log-reward"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_no_folder(arguments, cause, server, tmp_path, capsys):
+    assert cli("train", *arguments.split(), "--server", server, "--run-dir", tmp_path / "run") == 2
+    assert cause in " ".join(capsys.readouterr().err.split())
+    assert not (tmp_path / "run").exists()
