@@ -72,11 +72,11 @@ class Store:
         spanned, last = (path[1:] != path[:-1]).sum(axis=0), path[-1]
         return Batch(
             rows=rows,
-            observations=columns["observation"][rows],
-            actions=columns["action"][rows],
+            observations=columns["observation"].take(rows, axis=0),
+            actions=columns["action"].take(rows, axis=0),
             returns=np.einsum("k,kb...->b...", powers[:-1], columns["reward"][path[:-1]]),
             discounts=powers[spanned] * ~columns["terminal"][last],
-            next_observations=columns["observation"][last],
+            next_observations=columns["observation"].take(last, axis=0),
             context=self._group("context.", rows),
             next_context=self._group("context.", last),
             extras=self._group("extra.", rows),
@@ -139,7 +139,8 @@ class Store:
             self._columns[name][rows] = array
 
     def _group(self, prefix: str, rows: Indices) -> Fields:
-        return {name[len(prefix) :]: column[rows] for name, column in self._columns.items() if name.startswith(prefix)}
+        names = (name for name in self._columns if name.startswith(prefix))
+        return {name[len(prefix) :]: self._columns[name].take(rows, axis=0) for name in names}
 
 
 def _state_columns(observations: Array, context: Fields, terminal: Mask) -> dict[str, Array]:

@@ -26,6 +26,8 @@ class SumTree:
     def total_before(self, index: int) -> float:
         """The sum of the leaves below `index`."""
         total = 0.0
+        if not index:
+            return total
         for level in self._levels:
             block, place = divmod(index, _FAN)
             total += float(level[block : block + 1, :place].sum())
@@ -36,18 +38,23 @@ class SumTree:
         # Sums are made afresh, never adjusted, so they do not drift and depend on nothing but the leaves.
         self.leaves[indices] = values
         for below, above in zip(self._levels, self._levels[1:], strict=False):
-            indices = indices // _FAN
-            above.reshape(-1)[indices] = below[indices].sum(axis=1)
+            if len(below) <= len(indices):
+                below.sum(axis=1, out=above.reshape(-1)[: len(below)])
+            else:
+                indices = indices // _FAN
+                above.reshape(-1)[indices] = below.take(indices, axis=0).sum(axis=1)
 
     def find(self, masses: NDArray[np.float64]) -> Indices:
         """The leaf at which the running sum passes each mass. It is never a leaf of 0, whatever the rounding."""
-        each = np.arange(len(masses))
-        nodes = np.zeros(len(masses), np.int64)
-        running = np.zeros((len(masses), _FAN + 1))
+        count = len(masses)
+        nodes, firsts = np.zeros(count, np.int64), np.arange(0, count * _FAN, _FAN)
         for level in reversed(self._levels):
-            np.cumsum(level[nodes], axis=1, out=running[:, 1:])
-            masses = np.minimum(masses, np.nextafter(running[:, -1], 0))
-            child = (running > masses[:, None]).argmax(axis=1) - 1
-            masses = masses - running[each, child]
+            # Near the root there are fewer blocks than masses, and each is summed once.
+            few = len(level) < count
+            running = level.cumsum(axis=1).take(nodes, axis=0) if few else level.take(nodes, axis=0).cumsum(axis=1)
+            if (masses >= running[:, -1]).any():
+                masses = np.minimum(masses, np.nextafter(running[:, -1], 0))
+            child = (running > masses[:, None]).argmax(axis=1)
+            masses = masses - np.where(child, running.take(firsts + child - 1), 0.0)
             nodes = nodes * _FAN + child
         return nodes
