@@ -41,6 +41,14 @@ class Standardiser(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         return (observations - self.mean).div_(self.scale).clamp_(-_CLIP, _CLIP)
 
+    def encode(self, observations: Array) -> Tensor:
+        """`forward` for an array. On the CPU numpy gives the same bits, and its calls cost less."""
+        mean = self.mean
+        if not mean.is_cpu:
+            return self.forward(torch.as_tensor(observations, device=mean.device))
+        scaled = (observations - mean.numpy()) / self.scale.numpy()
+        return torch.from_numpy(np.minimum(np.maximum(scaled, -_CLIP, out=scaled), _CLIP, out=scaled))
+
 
 class ImageEncoder(nn.Module):
     """The convolutions of Mnih et al. 2015, or two small ones where those do not fit. Frames count as channels."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from agent_client.errors import StepwireError
 from agent_client.saving import State
@@ -18,8 +17,8 @@ class NonFiniteError(StepwireError):
 class Adam:
     """Fused Adam with clipping by the gradient's norm. It never lets a non-finite gradient reach the weights.
 
-    It calls torch's functional form: `torch.optim.Adam` imports the compiler, which takes seconds, and its bookkeeping
-    costs as much as the step itself on a small network.
+    It calls torch's kernel directly: `torch.optim.Adam` imports the compiler, which takes seconds, and on a small
+    network its bookkeeping, or that of the functional form, costs more than the step. The parameters share a device.
     """
 
     def __init__(
@@ -29,10 +28,11 @@ class Adam:
         self._parameters = list(parameters)
         self._max_norm = max_norm
         self._weight_decay = weight_decay
+        self._steps = torch.zeros((), device=self._parameters[0].device)
         self._moments = {
             "first": [torch.zeros_like(parameter) for parameter in self._parameters],
             "second": [torch.zeros_like(parameter) for parameter in self._parameters],
-            "steps": [torch.zeros((), device=parameter.device) for parameter in self._parameters],
+            "steps": [self._steps] * len(self._parameters),
         }
 
     def minimise(self, loss: Tensor) -> float:
@@ -51,14 +51,14 @@ class Adam:
         with torch.no_grad():
             if norm > self._max_norm:
                 gradients = list(torch._foreach_mul(gradients, self._max_norm / norm))
-            adam(
+            self._steps.add_(1)
+            torch._fused_adam_(
                 self._parameters,
                 gradients,
                 self._moments["first"],
                 self._moments["second"],
                 [],
                 self._moments["steps"],
-                fused=True,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,

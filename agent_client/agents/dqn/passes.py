@@ -43,7 +43,8 @@ class DensePasses(Passes):
 
     def __init__(self, network: QNetwork) -> None:
         super().__init__(network)
-        self._encode, self._duel = network.encoder.forward, network.duel
+        assert isinstance(network.encoder, Standardiser)
+        self._encode, self._duel = network.encoder.encode, network.duel
         linears = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
         # Views, so they follow every change that is made in place.
         self._layers = [(layer.weight.detach(), layer.weight.detach().T, layer.bias.detach()) for layer in linears]
@@ -52,7 +53,7 @@ class DensePasses(Passes):
         return self.traced(states)[0]
 
     def traced(self, states: Array) -> tuple[Array, Backward]:
-        x = self._encode(self._tensor(states))
+        x = self._encode(states)
         inputs: list[Tensor] = []
         for _, transposed, bias in self._layers:
             inputs.append(x.relu_() if inputs else x)
