@@ -52,13 +52,16 @@ class Algorithm(ABC, Generic[S]):
         arguments = self.settings.make_arguments(**overrides)
         arguments["vectorization_mode"] = "vector_entry_point" if self.settings.batched else "sync"
         # Resetting by hand keeps final observations plain, and holds a real-time game back until the agent is ready.
-        return cast(
-            Envs, agent_client.make_vec(self.settings.env, count, autoreset_mode=AutoresetMode.DISABLED, **arguments)
-        )
+        arguments.setdefault("autoreset_mode", AutoresetMode.DISABLED)
+        return cast(Envs, agent_client.make_vec(self.settings.env, count, **arguments))
 
     def make_training_envs(self) -> Envs:
         """The environments to learn in, if they are not like those for evaluation."""
-        return self.make_envs(self.settings.slots)
+        settings = self.settings
+        if type(self).make_envs is Algorithm.make_envs and settings.schedule == "step" and not settings.batched:
+            # A reset of its own would be a round trip that no learning overlaps.
+            return self.make_envs(settings.slots, autoreset_mode=AutoresetMode.SAME_STEP)
+        return self.make_envs(settings.slots)
 
     def borrow(self, task: Task, policy: Any, read: Callable[[Path], State]) -> None:
         """Start a new run's policy from others. `read` gives a run's `run`, `task`, `policy` and `progress`."""

@@ -13,7 +13,7 @@ from env_service.wire.v1.value_pb2 import Space
 
 
 class Envs(Protocol):
-    """A remote vector environment that resets only when told to.
+    """A remote vector environment that resets only when told to, or, for training alone, in the step that ends.
 
     A game of several seats takes this shape too: its spaces are Dicts by seat, and its rewards are (N, seats).
     """

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client.agents.rewards import Rewards
@@ -14,6 +15,7 @@ from agent_client.agents.task import Envs
 from agent_client.errors import StepwireError
 from agent_client.replay.records import Array, Mask
 from agent_client.saving import State, Stateful
+from env_service.wire.batches import stack, unstack
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +23,10 @@ _RECENT_EPISODES = 20
 
 
 class Collector(Stateful):
-    """Resets an ended episode at the next `send`, so that a real-time game starts only when the agent can play."""
+    """Resets an ended episode at the next `send`, so that a real-time game starts only when the agent can play.
+
+    Environments that reset in the step that ends give the same transitions, in fewer round trips.
+    """
 
     saved = ("_actor", "_rng", "_ended", "_episodes", "_times", "_returns")
 
@@ -29,6 +34,7 @@ class Collector(Stateful):
         self, envs: Envs, actor: Actor, rewards: Rewards, score: Callable[[Array], float], rng: np.random.Generator
     ) -> None:
         self._envs = envs
+        self._autoresets = envs.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP
         self._actor = actor
         self._rewards = rewards
         self._score = score
@@ -50,7 +56,7 @@ class Collector(Stateful):
         if first.any():
             if self._observations is None:
                 self._observations, _ = self._envs.reset(seed=int(self._rng.integers(2**20, 2**31 - 2**20)))
-            else:
+            elif not self._autoresets:
                 self._observations, _ = self._envs.reset(options={"reset_mask": first.copy()})
             self._episodes = np.where(first, self._rng.integers(2**62, size=len(first)), self._episodes)
             self._times = np.where(first, 0, self._times)
@@ -62,11 +68,17 @@ class Collector(Stateful):
 
     def receive(self) -> Harvest:
         observations, rewards, terminated, truncated, info = self._envs.step_wait()
+        actions, reached = _executed(self._actions, info, "executed_action"), observations
+        if self._autoresets and "final_obs" in info:
+            actions = _executed(actions, info.get("final_info", {}), "executed_action")
+            space = self._envs.single_observation_space
+            rows = zip(info["_final_obs"], info["final_obs"], unstack(space, observations), strict=True)
+            reached = stack(space, [final if ended else row for ended, final, row in rows])
         step = Step(
             observations=self._observations,
-            actions=_executed(self._actions, info, "executed_action"),
-            rewards=self._rewards(rewards, self._observations, observations, terminated),
-            next_observations=observations,
+            actions=actions,
+            rewards=self._rewards(rewards, self._observations, reached, terminated),
+            next_observations=reached,
             terminated=terminated,
             truncated=truncated,
             episodes=self._episodes,
