@@ -3,12 +3,12 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, WrapperSpec
+from gymnasium.envs.registration import EnvSpec, WrapperSpec, load_env_creator
 
-from agent_client.errors import ProtocolError
+from agent_client.errors import InputError, ProtocolError
 from env_service.wire.spaces import decode_space
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
@@ -21,9 +21,20 @@ class RemoteSpec(EnvSpec):
     """Equal to the spec on the server. `make` opens a remote environment, and never imports what the server named."""
 
     remake: Callable[..., gymnasium.Env[Any, Any]]
+    served: tuple[int, int | None]
+    """The count of wrappers and the time limit as they came. What differs now, a wrapper on the client has added."""
 
     def make(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
-        return self.remake(**kwargs)
+        wrappers, time_limit = self.served
+        limit = {} if self.max_episode_steps == time_limit else {"max_episode_steps": self.max_episode_steps}
+        env: Any = self.remake(**limit | kwargs)
+        for wrapper in self.additional_wrappers[wrappers:]:
+            if wrapper.kwargs is None:
+                raise InputError(
+                    f"The wrapper {wrapper.name} does not record its arguments, so it cannot be made again."
+                )
+            env = load_env_creator(wrapper.entry_point)(env=env, **wrapper.kwargs)
+        return cast(gymnasium.Env[Any, Any], env)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, EnvSpec) and all(getattr(self, name) == getattr(other, name) for name in _FIELDS)
@@ -54,8 +65,7 @@ def describe(opened: pb.OpenResponse, remake: Callable[..., gymnasium.Env[Any, A
         spec = RemoteSpec(**{name: fields[name] for name in _FIELDS if name in fields})
     except (TypeError, gymnasium.error.Error) as error:
         raise ProtocolError(f"The server's spec is malformed: {error}") from error
-    # A function, because Gymnasium's wrappers deep-copy specs and functions are copied as they are.
-    spec.remake = lambda **kwargs: remake(**kwargs)
+    spec.remake, spec.served = remake, (len(spec.additional_wrappers), spec.max_episode_steps)
     return Description(
         decode_space(opened.observation_space, budget),
         decode_space(opened.action_space, budget),

@@ -5,9 +5,18 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agent_client.errors import AccessDenied, InputError, LimitError, ProtocolError, ServerUnavailable, StepwireError
+from agent_client.errors import (
+    AccessDenied,
+    InputError,
+    LimitError,
+    ProtocolError,
+    RemoteError,
+    ServerUnavailable,
+    StepwireError,
+)
 from agent_client.remote.connection import Connection
-from agent_client.remote.failures import to_exception
+from agent_client.remote.embedded import private_advice
+from agent_client.remote.failures import NoWorld, to_exception
 from agent_client.remote.journal import Journal
 from agent_client.remote.replicas import Replicas, Target, shun
 from env_service.wire.endpoints import ClientAccess
@@ -64,34 +73,45 @@ class Dialer:
     def dial(self, journal: Journal | None, timeout: float, *, recovering: bool, avoid: str | None = None) -> Line:
         """Try every replica, round after round, until one takes the session or `timeout` has passed.
 
-        A first connection takes a refusal by every replica as final. A recovery waits, because slots come back.
+        A first connection takes a refusal as final if no replica accepts. A recovery waits for slots and servers to
+        come back.
         """
         deadline = time.monotonic() + timeout
         for pause in itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE)):
             problems: dict[str, str] = {}
-            refusal: StepwireError | None = None
-            for target, recipe in self._attempts(problems):
+            refusals: list[StepwireError] = []
+            for target, recipe in self._attempts(problems, refusals):
                 if target.address == avoid:
                     continue
                 try:
                     return self._try(target, recipe, journal)
+                except NoWorld:
+                    continue
                 except ServerUnavailable as error:
                     problems[target.address] = str(error)
                 except (LimitError, InputError, AccessDenied) as error:
-                    refusal = error
-            if refusal and not (recovering and isinstance(refusal, LimitError)):
-                raise refusal
+                    refusals.append(error)
+            may_pass = problems or any(isinstance(refusal, LimitError) for refusal in refusals)
+            if refusals and not (recovering and may_pass):
+                raise refusals[0]
             if time.monotonic() + pause > deadline:
                 break
             time.sleep(pause)
-        causes = "; ".join([*problems.values(), *([str(refusal).rstrip(".")] if refusal else [])])
+        causes = "; ".join([*problems.values(), *(str(refusal).rstrip(".") for refusal in refusals)])
         raise ServerUnavailable(
             f"No server took {self.recipe.env_id} at {self.replicas} within {timeout:g} s: {causes}. "
             "Check the address, or start one with `env-service serve`."
         )
 
-    def _attempts(self, problems: dict[str, str]) -> Iterator[tuple[Target, pb.OpenRequest]]:
-        """One round: where to ask, and for what."""
+    def explain(self, error: pb.Error, env_id: str, line: Line, *, opening: bool = False) -> StepwireError:
+        if not self.replicas.addresses:
+            error.message += private_advice(error)
+        return to_exception(error, env_id, line.stream.address, opening=opening)
+
+    def _attempts(
+        self, problems: dict[str, str], refusals: list[StepwireError]
+    ) -> Iterator[tuple[Target, pb.OpenRequest]]:
+        """One round: where to ask, and for what. `refusals` grows as the round goes on."""
         return ((target, self.recipe) for target in self.replicas.targets(self.preferred, problems))
 
     def _try(self, target: Target, recipe: pb.OpenRequest, journal: Journal | None) -> Line:
@@ -110,7 +130,7 @@ class Dialer:
     def _replay(self, line: Line, journal: Journal) -> None:
         try:
             restored = self._ask(line, pb.SessionRequest(restore=journal.to_request())).restore
-        except (ProtocolError, LimitError) as error:
+        except (ProtocolError, LimitError, RemoteError) as error:
             reason = f"the server did not replay it ({str(error).rstrip('.')})"
             restored = pb.RestoreResponse(failures=dict.fromkeys(range(journal.slots), reason))
         line.lost, line.observation = journal.compare(restored), restored.observation
@@ -119,9 +139,7 @@ class Dialer:
         line.send(request.SerializeToString())
         response = line.receive()
         if response.HasField("error"):
-            raise to_exception(
-                response.error, self.recipe.env_id, line.stream.address, opening=request.HasField("open")
-            )
+            raise self.explain(response.error, self.recipe.env_id, line, opening=request.HasField("open"))
         check_pairing(request, response)
         return response
 

@@ -13,6 +13,7 @@ from typing import Self
 
 from agent_client.errors import InputError, ServerUnavailable
 from env_service.wire.endpoints import PARENT_VARIABLE
+from env_service.wire.v1 import environment_pb2 as pb
 
 _START_SECONDS = 90.0
 _STOP_SECONDS = 10.0
@@ -72,19 +73,38 @@ class LocalServer:
         return output.decode().splitlines()[:2]
 
 
-_private: dict[tuple[int, str], LocalServer] = {}
+_PRIVATE_FLAGS = {
+    "--import": "STEPWIRE_IMPORT",
+    "--allow-attr": "STEPWIRE_ALLOW_ATTR",
+    "--allow-arg": "STEPWIRE_ALLOW_ARG",
+}
+_private: dict[tuple[object, ...], LocalServer] = {}
 _lock = threading.Lock()
 
 
 def private_address() -> str:
     """The address of this process's own server, which is started if it is not running."""
-    imports = os.environ.get("STEPWIRE_IMPORT", "")
-    key = (os.getpid(), imports)
+    arguments = ["--grace", "0"]
+    for flag, variable in _PRIVATE_FLAGS.items():
+        if words := os.environ.get(variable, "").replace(",", " ").split():
+            arguments += [flag, *words]
+    key = (os.getpid(), *arguments)
     with _lock:
         if key not in _private or _private[key].process.poll() is not None:
-            modules = imports.replace(",", " ").split()
-            _private[key] = LocalServer("--grace", "0", *(["--import", *modules] if modules else []))
+            _private[key] = LocalServer(*arguments)
         return _private[key].address
+
+
+def private_advice(error: pb.Error) -> str:
+    """What to add to an error from the private server, which has no operator to give it flags."""
+    if error.code == pb.ERROR_CODE_PLAYER_MISSING:
+        return " This is a private server, which other programs cannot find: give every player the same `server`."
+    named = [
+        f" This is a private server: ${name} is its {flag}."
+        for flag, name in _PRIVATE_FLAGS.items()
+        if flag in error.message
+    ]
+    return "".join(named) if error.code != pb.ERROR_CODE_ENVIRONMENT else ""
 
 
 @atexit.register

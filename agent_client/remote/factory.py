@@ -1,6 +1,7 @@
 """`make` and `make_vec`."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -19,8 +20,6 @@ from agent_client.remote.stats import RemoteStats
 from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv
 from env_service.wire.autoreset import AUTORESET_CODES
 from env_service.wire.v1 import environment_pb2 as pb
-
-_PIXELS = {"render_mode": "rgb_array"}
 
 
 def make(
@@ -41,14 +40,10 @@ def make(
         **env_kwargs: For the environment, `render_mode` and `max_episode_steps` included.
             With `render_mode="human"` the window opens here, and the result is wrapped in `HumanRendering`.
     """
+    remake = functools.partial(make, env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs)
     if env_kwargs.get("render_mode") == "human":
         # The window belongs on this machine, and not on the server.
-        shown = make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | _PIXELS)
-        return cast(RemoteEnv, gymnasium.wrappers.HumanRendering(shown))
-
-    def remake(**changes: Any) -> gymnasium.Env[Any, Any]:
-        return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
-
+        return cast(RemoteEnv, gymnasium.wrappers.HumanRendering(remake(render_mode="rgb_array")))
     recipe = requests.recipe(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
     return RemoteEnv(Session(Dialer(recipe, Replicas(server), connection or Connection())), remake)
 
@@ -93,7 +88,5 @@ def make_vec(
         dialer = Dialer(recipe, replicas, connection or Connection(), index if shards > 1 else None)
         sessions.append(Session(dialer, stats))
 
-    def remake(**changes: Any) -> gymnasium.Env[Any, Any]:
-        return make(env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs | changes)
-
+    remake = functools.partial(make, env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs)
     return (RemoteBatchedEnv if batched else RemoteVectorEnv)(sessions, remake)

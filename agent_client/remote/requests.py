@@ -21,7 +21,7 @@ def recipe(
         raise InputError(f"An environment's id is text, such as 'CartPole-v1', not {type(env_id).__name__}.")
     if isinstance(count, bool) or not hasattr(count, "__index__") or not 0 < count < 1 << 32:
         raise InputError(f"The number of environments must be a whole number above 0, not {count!r}.")
-    request = pb.OpenRequest(env_id=env_id, form=form, num_envs=count, accept_lz4=True)
+    request = pb.OpenRequest(env_id=env_id, form=form, num_envs=count, accept_lz4=True, accept_followers=True)
     encode_value(dict(arguments), request.arguments, name="The argument ")
     for wrapper in [wrappers] if isinstance(wrappers, str) else wrappers:
         match wrapper:
@@ -67,9 +67,17 @@ def without_mask(options: Mapping[str, Any] | None) -> dict[str, Any] | None:
 
 def step(action: Any) -> pb.SessionRequest:
     request = pb.SessionRequest()
-    # Many environments name their actions in an enum, which stands for its number everywhere.
-    encode_value(int(action) if isinstance(action, IntEnum) else action, request.step.action, name="action")
+    encode_value(_numbered(action), request.step.action, name="action")
     return request
+
+
+def _numbered(action: Any) -> Any:
+    """Many environments name their actions in an enum, which stands for its number everywhere."""
+    if type(action) is list:
+        return [_numbered(each) if isinstance(each, IntEnum) else each for each in action]
+    if type(action) is dict:
+        return {key: _numbered(each) if isinstance(each, IntEnum) else each for key, each in action.items()}
+    return int(action) if isinstance(action, IntEnum) else action
 
 
 def render() -> pb.SessionRequest:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_64_intdigest
 
-from agent_client.errors import StepwireError
+from agent_client.errors import EpisodeLost, StepwireError
 from agent_client.remote.dialer import Dialer, Line
 from agent_client.remote.replicas import Target
 from agent_client.remote.session import Session
@@ -23,7 +23,9 @@ _TURN_OVERHEAD = 128
 
 @dataclass(frozen=True)
 class SeatDialer(Dialer):
-    def _attempts(self, problems: dict[str, str]) -> Iterator[tuple[Target, pb.OpenRequest]]:
+    def _attempts(
+        self, problems: dict[str, str], refusals: list[StepwireError]
+    ) -> Iterator[tuple[Target, pb.OpenRequest]]:
         """Look for the world everywhere before making it, so that a returning replica cannot split its players."""
         world = self.recipe.seat.world
         ranked = sorted(
@@ -33,7 +35,8 @@ class SeatDialer(Dialer):
         creating.seat.create = True
         if len(ranked) > 1:
             yield from ((target, self.recipe) for target in ranked)
-        yield from ((target, creating) for target in ranked)
+        # A replica that refuses may hold the world.
+        yield from ((target, creating) for target in ranked if not refusals)
 
 
 class History:
@@ -75,15 +78,28 @@ class SeatSession(Session):
         dialer.recipe.seat.rules.CopyFrom(self.opened.rules)
         self._history = History(self.journal.slots, dialer.connection.max_log_bytes)
         self._sequence = 0
+        self._interrupted = False
         self._unanswered = b""
 
     def send(self, request: pb.SessionRequest) -> None:
+        if self._interrupted and request.HasField("step"):
+            raise EpisodeLost("The last step was interrupted, and the world may have played it. Call reset().")
         if not self.busy:
+            self._interrupted &= not request.HasField("reset")
             self._unanswered = b""
             if request.HasField("step") or request.HasField("reset"):
                 request.sequence = self._sequence = self._sequence + 1
                 self._unanswered = request.SerializeToString()
         super().send(request)
+
+    def wait(self) -> pb.SessionResponse:
+        try:
+            return super().wait()
+        except StepwireError:
+            raise
+        except BaseException:
+            self._interrupted = True  # a turn cannot be taken back, because the others have seen it
+            raise
 
     def close(self) -> None:
         if self._line and not in_forked_child():
@@ -95,7 +111,7 @@ class SeatSession(Session):
         # A rebuild waits for the other seats, and then so may the turn.
         return _RESET_WAIT_SECONDS if request.HasField("reset") else 2 * self.opened.rules.turn_timeout_seconds
 
-    def _record(self, request: pb.SessionRequest, payload: bytes, response: pb.SessionResponse) -> None:
+    def _record(self, request: pb.SessionRequest, payload: bytes, response: pb.SessionResponse, seen: bool) -> None:
         if response.HasField("turn"):
             self._history.record(payload, response.turn)
         elif response.error.code == pb.ERROR_CODE_EPISODE_LOST:

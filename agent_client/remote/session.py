@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import time
+from collections.abc import Callable
+from typing import NoReturn
 
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
 from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check_pairing
@@ -35,6 +37,8 @@ class Session:
         """The slots that hold another episode than the caller thinks, and why. A step or a reset settles them."""
         self.abandoned: list[int] = []
         """The lost slots that the last step truncated."""
+        self.ended_slots: Callable[[], set[int]] = set
+        """Gives the slots whose episodes the caller has seen end. Those have nothing left to lose."""
         self.observation = line.observation
         self._line: Line | None = line
         self._pending: pb.SessionRequest | None = None
@@ -65,30 +69,48 @@ class Session:
 
     def receive(self) -> pb.SessionResponse:
         """Raises what the environment raised."""
+        return self.accept(self.wait())
+
+    def wait(self) -> pb.SessionResponse:
+        """The first half of `receive`. Until `accept`, the request can still be taken back with `cancel`."""
         refuse_forked_child()
-        request, self._pending = self._pending, None
-        if request is None:
+        if self._pending is None:
             raise InputError("No step is under way. Call step_async() first.")
         waiting_since = time.perf_counter()
         try:
-            response = self._await(request)
+            response = self._await(self._pending)
         except EpisodeLost:
+            self._pending = None
             raise
         except BaseException as error:
             # A response may still come, as after Ctrl-C. The next request starts from before this one, on a new line.
-            self._hang_up(f"the last request ended in {type(error).__name__}")
+            self.cancel(f"the last request ended in {type(error).__name__}")
             raise
         now, stats = time.perf_counter(), self.stats
         stats.round_trips += 1
         stats.round_trip_seconds += now - self._sent_at
         stats.wait_seconds += now - waiting_since
-        return self._accept(request, response)
+        return response
 
-    def cancel(self) -> None:
+    def accept(self, response: pb.SessionResponse, *, seen: bool = True) -> pb.SessionResponse:
+        """Make the request part of the history. If the caller will not have `seen` the result, no loss is settled."""
+        request, self._pending = self._pending, None
+        if request is None or self._payload is None or self._line is None:
+            raise InputError("The environment is closed.")
+        failed = response.HasField("error")
+        self._record(request, self._payload, response, seen and not failed)
+        if response.draining and self._move_at is None:
+            self._move_at = 0.0
+        if failed:
+            raise self.dialer.explain(response.error, self.opened.env_id, self._line)
+        check_pairing(request, response)
+        return response
+
+    def cancel(self, cause: str = "a request was taken back") -> None:
         """Take back the request under way, if there is one."""
         if self._pending is not None:
             self._pending = None
-            self._hang_up("a request was taken back")
+            self._hang_up(cause)
 
     @property
     def busy(self) -> bool:
@@ -100,15 +122,23 @@ class Session:
             self._line.stream.finish()
             self._line = None
 
+    def __reduce__(self) -> NoReturn:
+        raise InputError(
+            "A remote environment cannot be copied or pickled. Make another, and restore a snapshot in it."
+        )
+
     def _transmit(self, line: Line, request: pb.SessionRequest) -> None:
-        if self.lost and request.HasField("step"):
-            if self.dialer.recipe.form not in _ABANDONING_FORMS:
-                self.stats.lost_episodes += not self._loss_reported
-                self._loss_reported = True
-                raise EpisodeLost(
-                    f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another."
-                )
-            request.step.abandon[:] = sorted(self.lost)
+        if self.lost and self.dialer.recipe.form in _ABANDONING_FORMS:
+            if request.HasField("step"):
+                ended = self.ended_slots()
+                request.step.abandon[:] = sorted(self.lost.keys() - ended)
+                request.step.restart[:] = sorted(self.lost.keys() & ended)
+        elif self.lost and request.WhichOneof("request") in ("step", "render", "call") and not request.call.peek:
+            self.stats.lost_episodes += not self._loss_reported
+            self._loss_reported = True
+            raise EpisodeLost(
+                f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another."
+            )
         payload = request.SerializeToString()
         line.send(payload)
         self._payload = payload
@@ -116,6 +146,8 @@ class Session:
     def _await(self, request: pb.SessionRequest) -> pb.SessionResponse:
         losses = crashes = 0
         while True:
+            if self._closed:
+                raise InputError("The environment is closed.")
             line = None
             try:
                 line = self._line or self._recover()
@@ -147,24 +179,13 @@ class Session:
         """Seconds to wait beyond those that a step gets."""
         return 0 if request.HasField("step") else SLOW_REQUEST_SECONDS
 
-    def _accept(self, request: pb.SessionRequest, response: pb.SessionResponse) -> pb.SessionResponse:
-        assert self._payload is not None
-        assert self._line is not None
-        self._record(request, self._payload, response)
-        if response.draining and self._move_at is None:
-            self._move_at = 0.0
-        if response.HasField("error"):
-            raise to_exception(response.error, self.opened.env_id, self._line.stream.address)
-        check_pairing(request, response)
-        return response
-
-    def _record(self, request: pb.SessionRequest, payload: bytes, response: pb.SessionResponse) -> None:
+    def _record(self, request: pb.SessionRequest, payload: bytes, response: pb.SessionResponse, seen: bool) -> None:
         self.abandoned = []
         if response.HasField("progress"):
             self.journal.record(payload, response.progress)
         elif response.WhichOneof("response") in ("step", "reset"):
             self.journal.give_up("its server does not support recovery")
-        if self.lost and not response.HasField("error"):
+        if self.lost and seen:
             self._settle_losses(request)
 
     def _settle_losses(self, request: pb.SessionRequest) -> None:
@@ -186,8 +207,6 @@ class Session:
         log.info(
             "%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, line.stream.address, seconds, self._cause
         )
-        for reason in dict.fromkeys(line.lost.values()):
-            log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)
         return line
 
     def _move_off_draining_server(self, request: pb.SessionRequest) -> None:
@@ -211,6 +230,8 @@ class Session:
     def _adopt(self, line: Line) -> None:
         self._line, self._move_at, self._unmovable = line, None, False
         self.stats.recoveries += 1
+        for reason in dict.fromkeys(line.lost.values()):
+            log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)
         self.lost = line.lost | self.lost
         # Until its next mark, a lost slot's log describes an episode that this server does not hold.
         self.journal.gaps |= self.lost

@@ -36,17 +36,19 @@ class Shards:
                 raise
 
     def receive(self) -> list[pb.SessionResponse]:
-        """Every shard's response is taken before the first error is raised, so none is left waiting."""
-        responses, errors = [], []
-        for session in self.sessions:
+        """A request that one shard cannot finish is taken back on all, so that they stay in step."""
+        try:
+            responses = [session.wait() for session in self.sessions]
+        except BaseException:
+            for session in self.sessions:
+                session.cancel()
+            raise
+        errors, seen = [], not any(response.HasField("error") for response in responses)
+        for session, response in zip(self.sessions, responses, strict=True):
             try:
-                responses.append(session.receive())
+                session.accept(response, seen=seen)
             except StepwireError as error:
                 errors.append(error)
-            except BaseException:
-                for other in self.sessions:
-                    other.cancel()
-                raise
         if errors:
             raise errors[0]
         return responses

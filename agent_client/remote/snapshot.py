@@ -15,7 +15,7 @@ from agent_client.remote.session import Session
 from env_service.wire.files import atomic_write
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import snapshot_pb2
-from env_service.wire.values import decode_dict, decode_value, encode_value, parse
+from env_service.wire.values import decode_dict, decode_value, encode_value, parse, same_value
 
 VERSION = 1
 _MAGIC = b"stepwire snapshot\n"
@@ -99,7 +99,7 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Sessio
     parts, dialer = snapshot._message.parts, sessions[0].dialer
     ours = _identity([session.dialer.recipe for session in sessions]) | {"id": sessions[0].opened.env_id}
     for key, theirs in _identity([part.recipe for part in parts]).items():
-        if repr(theirs) != repr(ours[key]):
+        if not same_value(theirs, ours[key]):
             raise SnapshotError(f"The snapshot is of another environment: its {key} is {theirs}, not {ours[key]}.")
 
     fresh: list[Session] = []

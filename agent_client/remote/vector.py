@@ -1,5 +1,6 @@
 """Many remote environments, as a `gymnasium.vector.VectorEnv`."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from agent_client.remote.snapshot import Snapshot, reopen, take
 from env_service.wire.actions import ARRAY_SPACES, check_actions
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.batches import stack, unstack
-from env_service.wire.tensors import Budget
+from env_service.wire.tensors import Budget, read_tensor
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, decode_value, encode_value
@@ -138,14 +139,16 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         return [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+            raise ResetNeeded('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
+        for session, span in self._shards:
+            session.ended_slots = functools.partial(_true_at, self._ended[span])
         space = self.single_action_space
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)
         if len(self._shards.sessions) == 1:
             return [requests.step(actions)]
         # Each server checks only its own part, and by then the others would have stepped.
-        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
-            raise ResetNeeded('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
         check_actions(space, actions, self.num_envs, ignored=np.flatnonzero(self._ended))
         return [requests.step(actions[span]) for span in self._shards.spans]
 
@@ -175,11 +178,17 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 final_obs = decode_value(entry.final_observation, budget)
                 final_info = decode_dict(entry.final_info, budget, name="The final info")
                 infos = self._add_info(infos, {"final_obs": final_obs, "final_info": final_info}, slot)
-            infos = self._add_info(infos, decode_dict(entry.info, budget, name="The info"), slot)
+            info = decode_dict(entry.info, budget, name="The info")
+            infos = self._add_info(infos, info, slot)
+            for (key, first), tensor in zip(info.items(), entry.followers, strict=False):
+                column = read_tensor(tensor, budget)
+                followers = slice(slot + 1, slot + 1 + len(column))
+                infos[key][followers] = column if infos[key].dtype == column.dtype else _like(first, column, infos[key])
+                infos[f"_{key}"][followers] = True
         return infos
 
     def _read_with_losses(self, results: Sequence[Any], truncated: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
-        # A slot that was between two episodes has been reset as usual, and has lost none.
+        # A batched form's step after its truncation is the reset, which loses nothing more.
         lost = self._lost(lambda session: session.abandoned) & truncated
         last = unstack(self.single_observation_space, self._last_observations())
         same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
@@ -224,3 +233,15 @@ class RemoteBatchedEnv(RemoteVectorEnv):
 
     def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
         return np.full(self.num_envs, bool(slots_of(self._shards.sessions[0])))
+
+
+def _true_at(flags: NDArray[np.bool_]) -> set[int]:
+    return set(np.flatnonzero(flags).tolist())
+
+
+def _like(first: Any, column: NDArray[Any], batch: NDArray[Any]) -> NDArray[Any]:
+    """The rows that storing each number in `batch`, with the type of `first`, would make."""
+    rows = np.empty_like(batch[: len(column)])
+    for index, number in enumerate(column):
+        rows[index] = type(first)(number)
+    return rows

@@ -51,9 +51,15 @@ def unpack_letters(payload: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 class Link:
-    """One end of the pair. If the socket has a timeout, `on_wait` is called at each one, and may raise to give up."""
+    """One end of the pair. `on_wait` is called whenever a wait has lasted `poll_seconds`, and may raise to give up."""
 
-    def __init__(self, connection: socket.socket, on_wait: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, connection: socket.socket, poll_seconds: float = 0, on_wait: Callable[[], None] = lambda: None
+    ) -> None:
+        # The kernel's timeouts, because Python's own double the system calls. 0 is none.
+        interval = struct.pack("ll", *divmod(int(poll_seconds * 1e6), 10**6))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            connection.setsockopt(socket.SOL_SOCKET, option, interval)
         self._socket = connection
         self._on_wait = on_wait
         self._buffer = b""
@@ -63,7 +69,7 @@ class Link:
         while unsent:
             try:
                 unsent = unsent[self._socket.send(unsent) :]
-            except TimeoutError:
+            except BlockingIOError:
                 self._on_wait()
 
     def receive(self) -> Frame:
@@ -75,12 +81,12 @@ class Link:
         self._socket.close()
 
     def _take(self, size: int) -> bytes:
-        parts, have = [self._buffer], len(self._buffer)
+        parts, have = [self._buffer] if self._buffer else [], len(self._buffer)
         while have < size:
             try:
                 # Reading ahead gets a small frame's header and payload in one system call.
                 part = self._socket.recv(min(max(size - have, 1 << 16), 1 << 20))
-            except TimeoutError:
+            except BlockingIOError:
                 self._on_wait()
                 continue
             if not part:

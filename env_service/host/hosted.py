@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from env_service.host.catalog import Catalog
 from env_service.host.description import describe
-from env_service.host.slot import Slot
+from env_service.host.slot import Slot, encode_mark
 from env_service.wire.errors import EncodeError, InputError
 from env_service.wire.spaces import encode_space
 from env_service.wire.tensors import Budget
@@ -31,8 +31,9 @@ class Hosted(ABC):
         self.request = request
         self.still_busy = still_busy
         self.slots: list[Slot] = []
-        self.marks: list[tuple[int, dict[str, Any], bool]] = []
+        self.marks: list[pb.Mark] = []
         self.compress = request.accept_lz4
+        self.replaying = False
         self.begin_request()
 
     def begin_request(self) -> None:
@@ -52,7 +53,15 @@ class Hosted(ABC):
         return 1
 
     def new_slot(self, index: int) -> Slot:
-        return Slot(index, self.make(), self.catalog.policy, self.marks)
+        return Slot(index, self.make(), self.catalog.policy, self._add_mark)
+
+    def _add_mark(self, index: int, mark: dict[str, Any], before_request: bool) -> None:
+        try:
+            self.marks.append(
+                pb.Mark(slot=index, state=encode_mark(mark, self.compress), before_request=before_request)
+            )
+        except EncodeError as error:
+            self.fail(error)
 
     def make(self) -> Any:
         return self.catalog.make(self.request)

@@ -75,7 +75,7 @@ class SeparateWorlds(_Worlds):
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         actions, abandoned = self.read_actions(request, slots), set(request.abandon)
         playing = [slot for slot in slots if slot.index not in abandoned]
-        if any(slot.ended or not slot.observation[0] for slot in playing):
+        if not self.replaying and any(slot.ended or not slot.observation[0] for slot in playing):
             raise ResetFirst(_OVER)
         for agent in actions:
             space = self.game.action_space(agent)

@@ -86,12 +86,11 @@ class Worker:
         if pid is None or pid < 0:
             ours.close()
             raise WorkerLost(f"no worker could be started ({os.strerror(-pid) if pid else 'its parent failed'})")
-        ours.settimeout(_POLL_SECONDS)
         self.pid = pid
         self.sessions = 0
         self.lost: WorkerLost | None = None
         self._parent = parent
-        self._link = Link(ours, self._keep_waiting)
+        self._link = Link(ours, _POLL_SECONDS, self._keep_waiting)
         self._lock = threading.Lock()
         self._timeout = self._deadline = 0.0
 

@@ -60,6 +60,11 @@ def physics_world(env: Any) -> object | None:
     return world if type(world).__module__.startswith("Box2D") else None
 
 
+def deals_cards(env: Any) -> bool:
+    """These shuffle with a generator that is out of reach, and another deal can look the same to the end."""
+    return type(env.unwrapped).__module__.startswith(("pettingzoo.classic.rlcard_envs", "pettingzoo.classic.hanabi"))
+
+
 def save_clocks(env: Any) -> list[int | None]:
     return [layer._elapsed_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
 

@@ -11,9 +11,9 @@ from env_service.host.hosted import Hosted
 from env_service.host.multi_agent import Parallel, TurnBased
 from env_service.host.parallel_vector import BatchedWorlds, SeparateWorlds
 from env_service.host.single import Single
-from env_service.host.slot import Slot, encode_mark
+from env_service.host.slot import Slot
 from env_service.host.vector import Vector
-from env_service.wire.errors import EncodeError, InputError, LimitError, ProtocolError, StepwireError
+from env_service.wire.errors import InputError, LimitError, ProtocolError, StepwireError
 from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
@@ -63,7 +63,8 @@ class Session:
             out.error.CopyFrom(to_message((hosted and hosted.failure) or error))
         if hosted and hosted.changed:
             self._untouched = False
-            self._write_progress(hosted, out)
+            out.progress.checksums.extend([slot.checksum for slot in hosted.slots])
+            out.progress.marks.extend(hosted.marks)
         return out
 
     def close(self) -> None:
@@ -95,17 +96,6 @@ class Session:
         if hosted.failure:
             raise hosted.failure
 
-    @staticmethod
-    def _write_progress(hosted: Hosted, out: pb.SessionResponse) -> None:
-        out.progress.checksums.extend([slot.checksum for slot in hosted.slots])
-        for index, mark, before_request in hosted.marks:
-            try:
-                state = encode_mark(mark, hosted.compress)
-                out.progress.marks.add(slot=index, state=state, before_request=before_request)
-            except EncodeError as error:
-                if not out.HasField("error"):
-                    out.error.CopyFrom(to_message(error))
-
 
 def _operate(hosted: Hosted, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> None:
     name = request.WhichOneof("request")
@@ -132,6 +122,7 @@ def _restore(hosted: Hosted, request: pb.RestoreRequest, out: pb.RestoreResponse
             _start_afresh(hosted, index)
         hosted.still_busy()
 
+    hosted.replaying = True
     for position, entry in enumerate(request.log):
         if slots := [hosted.slots[index] for index, start in starts.items() if start <= position]:
             hosted.begin_request()
@@ -139,16 +130,19 @@ def _restore(hosted: Hosted, request: pb.RestoreRequest, out: pb.RestoreResponse
             with contextlib.suppress(Exception, SystemExit):
                 _operate(hosted, parse(pb.SessionRequest, entry), pb.SessionResponse(), slots)
             hosted.still_busy()
+    hosted.replaying = False
     hosted.begin_request()
     out.checksums.extend([slot.checksum for slot in hosted.slots])
 
 
 def _start_afresh(hosted: Hosted, index: int) -> None:
     """Keep the environment if it will reset, since it may hold the attributes that its client set."""
+    options = hosted.slots[index].rebuilt_options
     try:
-        hosted.slots[index].reset()
+        hosted.slots[index].reset(None, options)
     except Exception:
         with contextlib.suppress(Exception):
             hosted.slots[index].env.close()
         hosted.slots[index] = hosted.new_slot(index)
-        hosted.slots[index].reset()
+        with contextlib.suppress(Exception):  # then only the client's own reset can start it
+            hosted.slots[index].reset(None, options)

@@ -6,16 +6,27 @@ A mark is a version byte and a serialised dict. Clients keep marks in snapshots,
     carried     the saver's state just before that reset, if it cannot save at any time
     seed, options
     inherits    the episode depends on earlier ones, in a way that nothing can save
-    changes     the attributes set and the methods called with arguments, the newest of each name
+    changes     the attributes set and the methods called, as (name, is a call, value)
     saved       if the saver can save at any time: (state, generator, time limits' counts, checksum, observation)
 """
 
+import contextlib
 import copy
+from collections.abc import Callable
 from typing import Any
 
+from env_service.host.changes import Change, Changes, change
 from env_service.host.checksum import fold, fold_step
 from env_service.host.policy import Policy
-from env_service.host.savers import find_saver, load_clocks, load_generator, physics_world, save_clocks, save_generator
+from env_service.host.savers import (
+    deals_cards,
+    find_saver,
+    load_clocks,
+    load_generator,
+    physics_world,
+    save_clocks,
+    save_generator,
+)
 from env_service.wire.errors import InputError, StepwireError
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, encode_value, parse
@@ -25,19 +36,22 @@ _STEPS_BETWEEN_MARKS = 128
 
 
 class Slot:
-    def __init__(self, index: int, env: Any, policy: Policy, marks: list[tuple[int, dict[str, Any], bool]]) -> None:
-        """Each new mark is appended to `marks`, with this index and whether it precedes the request in hand."""
+    def __init__(
+        self, index: int, env: Any, policy: Policy, on_mark: Callable[[int, dict[str, Any], bool], None]
+    ) -> None:
+        """`on_mark` gets this index, a mark that it must encode at once, and whether that precedes the request."""
         self.index = index
         self.env = env
         self.started = False
         self.ended = False
         self.observation: Any = None
         self.checksum = 0
+        self.rebuilt_options: Any = None
         self._policy = policy
-        self._marks = marks
+        self._on_mark = on_mark
         self._saver = find_saver(env)
         self._origin: dict[str, Any] = {}
-        self._changes: dict[tuple[str, bool], Any] = {}
+        self._changes = Changes()
         self._steps_to_mark = -1
 
     def reset(self, seed: Any = None, options: Any = None) -> Any:
@@ -49,7 +63,9 @@ class Slot:
             origin |= {"seed": seed, "options": copy.deepcopy(options)}
         used_world = physics_world(self.env) if self.started and not self._saver else None
         self.observation, info = self.env.reset(seed=seed, options=options)
-        if used_world is not None and used_world is physics_world(self.env):
+        if (used_world is not None and used_world is physics_world(self.env)) or (
+            seed is None and deals_cards(self.env)
+        ):
             origin["inherits"] = True
         self.started, self.ended = True, False
         self.checksum = fold(info, fold(self.observation, 0))
@@ -77,28 +93,38 @@ class Slot:
         return self.env.get_wrapper_attr(name) if hasattr(self.env, "get_wrapper_attr") else getattr(self.env, name)
 
     def set(self, name: str, value: Any) -> None:
-        self._remember(name, False, value)
+        made = change(name, False, value)
         if hasattr(self.env, "set_wrapper_attr"):
             self.env.set_wrapper_attr(name, value)
         else:
             setattr(self.env, name, value)
+        self._changes.add(made)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if arguments or keywords:
-            self._remember(name, True, (arguments, keywords))
-        return self.get(name)(*arguments, **keywords)
+        made = change(name, True, (arguments, keywords))
+        result = self.get(name)(*arguments, **keywords)
+        # One that takes nothing and gives something, such as `action_masks`, is taken for a query.
+        if arguments or keywords or result is None:
+            self._changes.add(made)
+        return result
 
     def rebuild(self, state: bytes) -> None:
         """Bring a new environment to a mark. The mark comes from a client, and gets the checks that requests get."""
         if state[:1] != _MARK_VERSION:
             raise InputError("its mark was made by a newer version of stepwire, or by another kind of server")
         mark = decode_dict(parse(Value, state[1:]), name="A mark")
-        if mark.get("options") is not None:
-            self._policy.check_arguments(mark["options"], "option")
+        self._policy.check_arguments(mark.get("options"), "option")
+        self.rebuilt_options = mark.get("options")
+        changes = [Change(*each) for each in mark.get("changes", ())]
+        for each in changes:
+            self._policy.check_attribute(each.name, write=not each.is_call)
+        # An attribute that only a reset creates would otherwise land on the outermost wrapper, and hide the real one.
+        if "carried" in mark or not all(self._has(each.name) for each in changes):
+            self.env.reset(seed=None, options=copy.deepcopy(self.rebuilt_options))
         if "carried" in mark:
-            self.env.reset()
             self._load(mark["carried"])
-        self._apply(mark.get("changes", {}))
+        for each in changes:
+            self._apply(each)
         load_generator(self.env, mark["generator"])
         self.reset(mark.get("seed"), mark.get("options"))
         if "saved" in mark:
@@ -107,17 +133,17 @@ class Slot:
             load_generator(self.env, generator)
             load_clocks(self.env, clocks)
         if mark.get("inherits"):
-            raise StepwireError("its physics keeps state from earlier episodes")
+            raise StepwireError("it keeps hidden state from earlier episodes")
         if self._policy.realtime:
             raise StepwireError("a game that runs in real time cannot be replayed")
 
     def _mark(self, *, before_request: bool) -> None:
-        mark = self._origin | {"changes": dict(self._changes)} if self._changes else self._origin
+        mark = self._origin | {"changes": changes} if (changes := self._changes.to_list()) else self._origin
         if self._saver and self._saver.any_time:
             self._steps_to_mark = _STEPS_BETWEEN_MARKS
             state = (self._saver.save(), save_generator(self.env), save_clocks(self.env), self.checksum)
-            mark = mark | {"saved": copy.deepcopy((*state, self.observation))}
-        self._marks.append((self.index, mark, before_request))
+            mark = mark | {"saved": (*state, self.observation)}
+        self._on_mark(self.index, mark, before_request)
 
     def _load(self, state: Any) -> None:
         if self._saver is None:
@@ -127,22 +153,20 @@ class Slot:
         if self._saver.any_time and fold(self._saver.save(), 0) != expected:
             raise StepwireError("save_state does not return what load_state was given")
 
-    def _remember(self, name: str, is_call: bool, value: Any) -> None:
-        self._changes.pop((name, is_call), None)
-        self._changes[name, is_call] = copy.deepcopy(value)
+    def _has(self, name: str) -> bool:
+        try:
+            self.get(name)
+        except AttributeError:
+            return False
+        return True
 
-    def _apply(self, changes: dict[tuple[str, bool], Any]) -> None:
-        for (name, is_call), value in changes.items():
-            self._policy.check_attribute(name, write=True)
-            if not is_call:
-                self.set(name, value)
-                continue
-            try:
-                self.call(name, *value)
-            except Exception:
-                # A query that needs a running episode, or a call that failed the first time too. If it did change
-                # the environment, the checksums will differ.
-                continue
+    def _apply(self, made: Change) -> None:
+        if not made.is_call:
+            self.set(made.name, made.value)
+            return
+        # A call may need a running episode. If it did change the environment, the checksums will differ.
+        with contextlib.suppress(Exception):
+            self.call(made.name, *made.value)
 
 
 def encode_mark(mark: dict[str, Any], compress: bool) -> bytes:

@@ -9,6 +9,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from env_service.host.failures import ResetFirst
 from env_service.host.hosted import Hosted
+from env_service.host.infos import InfoWriter
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_actions
 from env_service.wire.errors import InputError
@@ -48,46 +49,51 @@ class Vector(Hosted):
             raise ResetFirst("The first reset must cover every environment, so it cannot have a reset_mask.")
         self.changed = True
 
+        infos = InfoWriter(out.slot_infos, self.put, runs=self.request.accept_followers)
+
         def reset_one(slot: Slot) -> None:
             if info := slot.reset(seeds[slot.index], options):
-                self.put(info, out.slot_infos.add(slot=slot.index).info, "info")
+                infos.add(slot.index, info)
 
         self.each([slot for slot in slots if mask[slot.index]], reset_one)
+        infos.finish()
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         count = len(self.slots)
         actions, abandoned = decode_value(request.action), set(request.abandon)
-        ended = {slot.index for slot in slots if slot.ended}
+        ended = ({slot.index for slot in slots if slot.ended} | set(request.restart)) - abandoned
         if not all(slot.started for slot in slots):
             raise ResetFirst("Call reset() before step().")
-        if ended and self._mode == pb.AUTORESET_DISABLED:
-            raise ResetFirst('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
-        if len(slots) == count:  # a replay's actions were checked the first time
+        # A replay's request was checked the first time, and one slot that goes astray must not stop the others.
+        if not self.replaying:
+            if ended and self._mode == pb.AUTORESET_DISABLED:
+                raise ResetFirst('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
             check_actions(self._action_space, actions, count, ignored=ended)
         self.changed = True
 
         rewards, terminated, truncated = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)
         same_step = self._mode == pb.AUTORESET_SAME_STEP
+        infos = InfoWriter(out.slot_infos, self.put, runs=self.request.accept_followers)
         for slot in slots:
-            i, entry = slot.index, None
+            i = slot.index
             try:
-                if slot.ended:
+                if i in ended:
                     info = slot.reset()
                 else:
                     if i in abandoned:
                         info, truncated[i], slot.ended = {}, True, True
                     else:
-                        _, rewards[i], terminated[i], truncated[i], info = result = slot.step(actions[i])
-                        slot.ended = result[2] or result[3]
-                    if slot.ended and same_step:
-                        entry = out.slot_infos.add(slot=i)
-                        self.put(slot.observation, entry.final_observation, "info['final_obs']")
-                        self.put(info, entry.final_info, "info['final_info']")
+                        _, rewards[i], true_end, cut, info = slot.step(actions[i])
+                        if true_end or cut:
+                            terminated[i], truncated[i], slot.ended = true_end, cut, True
+                    if same_step and slot.ended:
+                        infos.add_final(i, slot.observation, info)
                         info = slot.reset()
                 if info:
-                    self.put(info, (out.slot_infos.add(slot=i) if entry is None else entry).info, "info")
+                    infos.add(i, info)
             except BaseException as error:
                 self.fail(error)
+        infos.finish()
 
         self.steps, self.episodes = count - len(ended | abandoned), int(np.count_nonzero(terminated | truncated))
         self.put(rewards, out.reward, "reward")

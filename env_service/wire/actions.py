@@ -76,9 +76,19 @@ def _in_bounds(space: spaces.Space[Any], array: np.ndarray[Any, Any]) -> bool:
                 array = array.astype(space.dtype)
         elif kind == "f" and space.low.dtype.kind != "f" and not (array == np.rint(array)).all():
             return False
-        return bool(((space.low <= array) & (array <= space.high)).all())
+        return bool(((space.low <= array) & (array <= space.high)).all()) or _off_by_rounding(space, array)
     if isinstance(space, spaces.Discrete):
         return kind != "f" and 0 <= int(array.min()) - int(space.start) <= int(array.max()) - int(space.start) < space.n
     if isinstance(space, spaces.MultiDiscrete):
         return kind != "f" and bool(((space.start <= array) & (array <= space.start + (space.nvec - 1))).all())
     return bool(((array == 0) | (array == 1)).all())
+
+
+def _off_by_rounding(space: spaces.Box, array: np.ndarray[Any, Any]) -> bool:
+    """Rescaling an action that is at its bound can overshoot by a few units in the last place."""
+    if space.low.dtype.kind != "f":
+        return False
+    sizes = [np.abs(np.nan_to_num(bound, posinf=0, neginf=0)) for bound in (space.low, space.high)]
+    with np.errstate(over="ignore"):
+        slack = 4 * np.finfo(space.low.dtype).eps * np.maximum(*sizes)
+        return bool(((space.low - slack <= array) & (array <= space.high + slack)).all())

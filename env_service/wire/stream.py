@@ -56,7 +56,9 @@ class Stream:
 
     def finish(self) -> None:
         """Close, after a short wait for the server to free the session, so that its slot can be taken again at once."""
-        if self.close.alive and not in_forked_child():
+        if self.deadline is not None:  # another thread is waiting on it
+            self.close()
+        elif self.close.alive and not in_forked_child():
             self._outbox.put(None)
             try:
                 for _ in range(3):  # at most two responses are still to come

@@ -59,6 +59,11 @@ def decode_dict(message: Value, budget: Budget | None = None, *, name: str) -> d
     return value
 
 
+def same_value(first: Any, second: Any) -> bool:
+    """Equal bit for bit and type for type."""
+    return bool(encode_value(first).SerializeToString() == encode_value(second).SerializeToString())
+
+
 def parse(kind: type[M], data: bytes | bytearray) -> M:
     try:
         return kind.FromString(data)  # type: ignore[arg-type]

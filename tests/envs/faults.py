@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -76,6 +77,41 @@ class Clock(Walk):
         return observation, reward, *rest
 
 
+class Moody(Walk):
+    """An episode lasts as many steps as a file says, which a test can change behind the replay's back."""
+
+    def reset(self, *, seed=None, options=None):
+        self.left = self.length = int(Path(self.fault).read_text())
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.left -= 1
+        return super().step(action)[0], float(self.length), self.left == 0, False, {}
+
+
+class Tuned(Walk):
+    """Needs options to reset, and keeps settings that outlast an episode."""
+
+    def __init__(self):
+        super().__init__()
+        self.knobs = {}
+
+    def turn(self, knob, value):
+        if value < 0:
+            raise ValueError("negative")
+        self.knobs[knob] = value
+
+    def double(self):
+        self.knobs = {knob: 2 * value for knob, value in self.knobs.items()}
+
+    def reset(self, *, seed=None, options=None):
+        self.bonus = options["bonus"]
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return super().step(action)[0], float(self.bonus + sum(self.knobs.values())), False, False, {}
+
+
 class Private(Walk):
     """Draws from a generator of its own, which only its own save and restore can reach."""
 
@@ -106,6 +142,8 @@ class Forgetful(Private):
 
 gymnasium.register("test/Walk-v0", Walk, max_episode_steps=10)
 gymnasium.register("test/Endless-v0", Walk)
+gymnasium.register("test/Moody-v0", Moody)
+gymnasium.register("test/Tuned-v0", Tuned)
 gymnasium.register("test/Clock-v0", Clock, max_episode_steps=10)
 gymnasium.register("test/Private-v0", Private, max_episode_steps=300)
 gymnasium.register("test/Forgetful-v0", Forgetful, max_episode_steps=300)

@@ -7,5 +7,5 @@ from tests.conftest import TEST_ENV_MODULES
 @pytest.fixture(scope="session")
 def victim():
     """A server whose workers a test may kill."""
-    with LocalServer("--import", *TEST_ENV_MODULES, "--allow-attr", "*") as running:
+    with LocalServer("--import", *TEST_ENV_MODULES, "--allow-attr", "*", "--allow-arg", "fault") as running:
         yield running

@@ -89,6 +89,8 @@ def test_players_leave_a_draining_server_between_episodes(start_server, join):
     servers = [start_server("--grace", 100), start_server("--grace", 100)]
     players = [join(seat, [each.address for each in servers]) for seat in SEATS]
     first = holder(servers)
+    with pytest.raises(InputError, match="is taken"):  # and not offered in a second world on the other replica
+        join("attacker", [each.address for each in servers])
 
     def drain(t):
         if t == 5:
@@ -252,6 +254,21 @@ def test_a_default_action_is_played_and_flagged(victim, join):
     kill_workers(victim)
     results = together(lambda: defender.step(0), lambda: attacker.step(0))
     assert_same(results[1][0], local.step(dict.fromkeys(SEATS, 0))[0]["attacker"])
+
+
+def test_a_seat_that_was_late_when_the_server_died_loses_its_episode_alone(victim, join):
+    defender = join("defender", victim.address, turn_timeout=1.5, play_defaults=True, render_mode="rgb_array")
+    attacker = join("attacker", victim.address, render_mode="rgb_array")
+    local = pettingzoo.make("parallel", GAME, render_mode="rgb_array")
+    together(lambda: defender.reset(seed=1), attacker.reset), local.reset(seed=1)
+    defender.step(3), local.step({"defender": 3, "attacker": 0})
+    kill_workers(victim)
+    frame, late = together(defender.render, lambda: attacker.step(2))
+    assert_same(frame, local.render())
+    assert isinstance(late, EpisodeLost)
+    attacker.reset()
+    results = together(lambda: defender.step(1), lambda: attacker.step(1))
+    assert_same(results[0][0], local.step(dict.fromkeys(SEATS, 1))[0]["defender"])
 
 
 def test_a_reset_in_mid_episode_truncates_the_others(server, join):

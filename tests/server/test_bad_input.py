@@ -8,6 +8,7 @@ import agent_client
 from agent_client import Connection, InputError, ServerUnavailable, SnapshotError
 from agent_client.remote.embedded import LocalServer
 from env_service.host.slot import encode_mark
+from env_service.wire.actions import check_action
 from tests.conftest import TEST_ENV_MODULES
 from tests.same import assert_same
 
@@ -76,7 +77,7 @@ def test_only_allowed_attributes_can_be_reached_even_through_a_forged_snapshot(s
         assert not env.has_wrapper_attr("fault")
         env.reset(seed=0)
         forged = env.snapshot()
-        mark = {"generator": None, "seed": 0, "changes": {("fault", False): "exit"}}
+        mark = {"generator": None, "seed": 0, "changes": [("fault", False, "exit")]}
         forged._message.parts[0].history.origins[0].state = encode_mark(mark, False)
         with pytest.raises(SnapshotError, match="'fault' is not allowed"):
             env.restore(forged)
@@ -108,6 +109,23 @@ def test_bad_arguments_are_bad_input(strict):
     for address in ("localhost", "http://localhost:1", [], 50051):
         with pytest.raises(InputError):
             agent_client.make("CartPole-v1", server=address)
+
+
+def test_the_private_server_says_how_to_give_it_flags(monkeypatch):
+    with pytest.raises(InputError, match="STEPWIRE_IMPORT"):
+        agent_client.make("test/Walk-v0")
+    with agent_client.make("CartPole-v1") as env, pytest.raises(InputError, match="STEPWIRE_ALLOW_ATTR"):
+        env.get_attr("gravity")
+    monkeypatch.setenv("STEPWIRE_ALLOW_ATTR", "gravity")
+    with agent_client.make("CartPole-v1") as env:
+        assert env.get_wrapper_attr("gravity") == 9.8
+
+
+def test_rounding_at_a_bound_is_not_a_bad_action():
+    space = gymnasium.spaces.Box(1, 100)
+    check_action(space, np.nextafter(np.float32([100]), np.inf))
+    with pytest.raises(InputError):
+        check_action(space, np.float32([100.01]))
 
 
 def test_an_unreachable_server_is_named():

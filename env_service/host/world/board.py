@@ -142,7 +142,8 @@ class Board:
     def no_step(self, observation: Any) -> Outcome:
         """What a seat gets for a step in an episode that has ended without it."""
         values: list[Any] = [np.full(self.count, value) if self.batched else value for value in (0.0, False, True)]
-        return Outcome(observation, *values, {"episode_lost": values[2]})  # type: ignore[call-arg]
+        keys = ("episode_lost", "_episode_lost") if self.batched else ("episode_lost",)
+        return Outcome(observation, *values, dict.fromkeys(keys, values[2]))  # type: ignore[call-arg]
 
     def reset_response(self, seat: str) -> pb.SessionResponse:
         out = pb.SessionResponse()

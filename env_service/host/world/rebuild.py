@@ -25,11 +25,12 @@ def plan_replay(board: Board) -> Replay:
     requests: dict[int, dict[str, pb.SessionRequest]] = defaultdict(dict)
     shares: dict[tuple[int, bool, int], list[bytes]] = defaultdict(list)
     checksums: dict[int, list[int]] = {}
+    absent: dict[int, list[str]] = {}
     for seat in board.seats.values():
         for played in seat.history.turns:
             number = played.turn.number
             requests[number][seat.name] = parse(pb.SessionRequest, played.request)
-            checksums[number] = played.turn.checksums[:]
+            checksums[number], absent[number] = played.turn.checksums[:], played.turn.absent[:]
             for share in played.turn.shares:
                 shares[number, not share.before_request, share.slot].append(share.share)
 
@@ -38,7 +39,7 @@ def plan_replay(board: Board) -> Replay:
     unanswered = {
         seat.name: request
         for seat in board.seats.values()
-        if seat.name not in requests[last]
+        if seat.name not in (*requests[last], *absent[last])
         and (request := parse(pb.SessionRequest, seat.history.unanswered)).WhichOneof("request") == kind
     }
     end = last - 1 if unanswered else last

@@ -61,15 +61,16 @@ class Turns:
         try:
             resetting = bool(requests) and all(request.HasField("reset") for request in requests.values())
             response, answers = self._reset(requests) if resetting else self._step(requests)
-        except Refused as refused:
+        except Exception as error:  # the game's own, or a result of it that breaks PettingZoo's rules
             # Nobody can know what state the game is in now.
             self._end_episode()
             for name in requests:
-                self.answer(self.seats[name], refused.response)
+                self.answer(self.seats[name], error.response if isinstance(error, Refused) else refusal(error))
             return []
         self.number += 1
         for answer in answers.values():
             answer.turn.number = self.number
+            answer.turn.absent.extend(name for name in self.seats if name not in requests)
             answer.turn.checksums.extend(response.progress.checksums)
         for mark in response.progress.marks:
             for answer, share in zip(answers.values(), split(mark.state, len(answers)), strict=False):
@@ -86,11 +87,13 @@ class Turns:
 
     def _consider(self, seat: Seat, request: pb.SessionRequest) -> None:
         over = self.board.over
-        if request.HasField("step"):
+        if not request.HasField("reset"):
             if seat.lost:
                 self.answer(
                     seat, refusal(EpisodeLost(f"The episode is lost: {seat.lost}. Call reset() to start another."))
                 )
+            elif request.HasField("render"):
+                self.answer(seat, self.board.session.respond(request))
             elif seat.cut_short:
                 seat.cut_short = False
                 self.answer(seat, self.board.step_response(self.board.no_step(seat.last_observation)))

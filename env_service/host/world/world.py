@@ -4,6 +4,7 @@ import hmac
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
@@ -14,7 +15,7 @@ from env_service.host.world.turns import Turns
 from env_service.wire.errors import EpisodeLost, InputError, StepwireError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import decode_dict, parse
+from env_service.wire.values import decode_dict, parse, same_value
 
 
 class World:
@@ -81,7 +82,8 @@ class World:
             seat.vacate()
             return pb.SessionResponse(vacate=pb.VacateResponse()).SerializeToString()
         if request.HasField("render"):
-            return self.board.session.respond(request).SerializeToString()
+            seat.request = request  # not before the world is rebuilt
+            return None
         if request.WhichOneof("request") not in ("reset", "step"):
             raise InputError("A seat can only reset, step, render and vacate.")
         if request.sequence and request.sequence == seat.answered[0]:
@@ -102,12 +104,17 @@ class World:
             for seat in returning:
                 seat.playing = board.must_act(seat.name) and not board.over.all()
                 seat.last_observation = board.observations.get(seat.name)
+                if (
+                    seat.history.turns[-1].turn.number < replay.turn + bool(replay.half_answered)
+                    and seat.name not in replay.half_answered
+                ):
+                    seat.playing, seat.lost = False, "the world went on without this seat, and then lost its server"
             if replay.half_answered:
                 checksums = self._finish_turn(replay.half_answered)
             if restored.failures or checksums != replay.checksums:
                 raise EpisodeLost("its replay gave other results")
             for seat in board.seats.values():
-                if seat.request is not None and seat.request.sequence == seat.answered[0] and seat.session is not None:
+                if seat.request and 0 < seat.request.sequence == seat.answered[0] and seat.session is not None:
                     seat.request = None
                     turns.letters.append((seat.session, seat.answered[1]))
         except (StepwireError, Refused) as error:
@@ -146,11 +153,11 @@ class World:
         out.open.autoreset = pb.AUTORESET_DISABLED if self.board.batched else pb.AUTORESET_UNSPECIFIED
         return out
 
-    def _identify(self, recipe: pb.OpenRequest) -> dict[str, str]:
+    def _identify(self, recipe: pb.OpenRequest) -> dict[str, Any]:
         return {
             "game": self._catalog.find(recipe).id,
             "size": f"a batch of {recipe.num_envs or 1}" if recipe.form == pb.FORM_PARALLEL_VECTOR else "one world",
-            "arguments": repr(dict(sorted(decode_dict(recipe.arguments, name="The arguments").items()))),
+            "arguments": dict(sorted(decode_dict(recipe.arguments, name="The arguments").items())),
         }
 
     def _check_agreement(self, recipe: pb.OpenRequest) -> None:
@@ -159,6 +166,6 @@ class World:
             (rule.name, getattr(self._rules, rule.name), theirs) for rule, theirs in recipe.seat.rules.ListFields()
         ]
         for key, ours, theirs in pairs:
-            if ours != theirs:
+            if not (ours == theirs if isinstance(ours, Value) else same_value(ours, theirs)):
                 made = "other default_actions" if key == "default_actions" else f"{key}: {ours}, not {theirs}"
                 raise InputError(f"The world {recipe.seat.world!r} was made with {made}.")

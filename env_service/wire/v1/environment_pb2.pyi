@@ -139,7 +139,7 @@ class SessionResponse(_message.Message):
     def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat")
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORM_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -148,6 +148,7 @@ class OpenRequest(_message.Message):
     WRAPPERS_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_LZ4_FIELD_NUMBER: _ClassVar[int]
     SEAT_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_FOLLOWERS_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     form: Form
     num_envs: int
@@ -156,7 +157,8 @@ class OpenRequest(_message.Message):
     wrappers: _containers.RepeatedCompositeFieldContainer[Wrapper]
     accept_lz4: bool
     seat: _world_pb2.SeatRequest
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ...) -> None: ...
+    accept_followers: bool
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ...) -> None: ...
 
 class Wrapper(_message.Message):
     __slots__ = ("name", "arguments")
@@ -231,12 +233,14 @@ class ResetResponse(_message.Message):
     def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
 
 class StepRequest(_message.Message):
-    __slots__ = ("action", "abandon")
+    __slots__ = ("action", "abandon", "restart")
     ACTION_FIELD_NUMBER: _ClassVar[int]
     ABANDON_FIELD_NUMBER: _ClassVar[int]
+    RESTART_FIELD_NUMBER: _ClassVar[int]
     action: _value_pb2.Value
     abandon: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ...) -> None: ...
+    restart: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ..., restart: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StepResponse(_message.Message):
     __slots__ = ("observation", "reward", "terminated", "truncated", "info", "slot_infos")
@@ -255,16 +259,18 @@ class StepResponse(_message.Message):
     def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., reward: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., terminated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., truncated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
 
 class SlotInfo(_message.Message):
-    __slots__ = ("slot", "info", "final_observation", "final_info")
+    __slots__ = ("slot", "info", "final_observation", "final_info", "followers")
     SLOT_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     FINAL_OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     FINAL_INFO_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWERS_FIELD_NUMBER: _ClassVar[int]
     slot: int
     info: _value_pb2.Value
     final_observation: _value_pb2.Value
     final_info: _value_pb2.Value
-    def __init__(self, slot: _Optional[int] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
+    followers: _containers.RepeatedCompositeFieldContainer[_value_pb2.Tensor]
+    def __init__(self, slot: _Optional[int] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., final_info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., followers: _Optional[_Iterable[_Union[_value_pb2.Tensor, _Mapping]]] = ...) -> None: ...
 
 class RenderRequest(_message.Message):
     __slots__ = ()

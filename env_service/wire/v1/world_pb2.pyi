@@ -36,14 +36,16 @@ class WorldRules(_message.Message):
     def __init__(self, share_actions: _Optional[bool] = ..., turn_timeout_seconds: _Optional[float] = ..., play_defaults: _Optional[bool] = ..., default_actions: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class Turn(_message.Message):
-    __slots__ = ("number", "checksums", "shares")
+    __slots__ = ("number", "checksums", "shares", "absent")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
     SHARES_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_FIELD_NUMBER: _ClassVar[int]
     number: int
     checksums: _containers.RepeatedScalarFieldContainer[int]
     shares: _containers.RepeatedCompositeFieldContainer[MarkShare]
-    def __init__(self, number: _Optional[int] = ..., checksums: _Optional[_Iterable[int]] = ..., shares: _Optional[_Iterable[_Union[MarkShare, _Mapping]]] = ...) -> None: ...
+    absent: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, number: _Optional[int] = ..., checksums: _Optional[_Iterable[int]] = ..., shares: _Optional[_Iterable[_Union[MarkShare, _Mapping]]] = ..., absent: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MarkShare(_message.Message):
     __slots__ = ("slot", "share", "before_request")

@@ -1,0 +1,63 @@
+"""Writes the infos of a vector's slots.
+
+Most environments give the same few numbers at every step. Sent slot by slot, those cost more than a MuJoCo step, so
+neighbours whose infos are alike share one entry.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from env_service.wire.tensors import DTYPES, write_tensor
+from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
+
+_NUMBERS = frozenset((bool, int, float, *(dtype.type for dtype in DTYPES.values())))
+
+
+class InfoWriter:
+    """Takes the slots in order. An info is encoded or copied at once, because an environment may reuse it."""
+
+    def __init__(self, entries: Any, put: Callable[[Any, Value, str], None], *, runs: bool) -> None:
+        self._entries = entries
+        self._put = put
+        self._runs = runs
+        self._entry = pb.SlotInfo()
+        self._final_of = self._next_slot = -1
+        self._layout: tuple[Any, ...] = ()
+        self._followers: list[Sequence[Any]] = []
+
+    def add_final(self, slot: int, observation: Any, info: Any) -> None:
+        self._begin(slot)
+        self._final_of = slot
+        self._put(observation, self._entry.final_observation, "info['final_obs']")
+        self._put(info, self._entry.final_info, "info['final_info']")
+
+    def add(self, slot: int, info: Any) -> None:
+        layout: tuple[Any, ...] = ()
+        if self._runs and type(info) is dict:
+            values = tuple(info.values())
+            layout = tuple(info), tuple(map(type, values))
+            if slot == self._next_slot and layout == self._layout and _fit_a_tensor(values, layout[1]):
+                self._followers.append(values)
+                self._next_slot += 1
+                return
+        if slot != self._final_of:
+            self._begin(slot)
+        self._put(info, self._entry.info, "info")
+        self._layout, self._next_slot = layout, slot + 1
+
+    def finish(self) -> None:
+        if self._followers:
+            for column, kind in zip(zip(*self._followers, strict=True), self._layout[1], strict=True):
+                write_tensor(np.array(column, kind), self._entry.followers.add(), False)
+        self._followers, self._next_slot = [], -1
+
+    def _begin(self, slot: int) -> None:
+        self.finish()
+        self._entry = self._entries.add(slot=slot)
+
+
+def _fit_a_tensor(values: Sequence[Any], kinds: Sequence[type]) -> bool:
+    return _NUMBERS.issuperset(kinds) and (int not in kinds or all(abs(v) < 1 << 63 for v in values if type(v) is int))
