@@ -168,10 +168,10 @@ def targets(bench):
 def race(bench):
     _, goal = bench.references(LANE)
     rows = []
-    for task, arm in (LANE, "replay"), (LONG_LANE, "none"):
-        curves = [run["curve"] for run in bench.runs(task, arm, SEEDS)]
+    for task, arm, seeds in (LANE, "replay", SEEDS), (LONG_LANE, "none", FEWER_SEEDS):
+        curves = [run["curve"] for run in bench.runs(task, arm, seeds)]
         steps = [next((step for step, score in curve if score >= goal), math.inf) for curve in curves]
-        rows.append([arm, f"{task.steps:,}", spread(steps, ",.0f"), f"{sum(map(math.isfinite, steps))} of {SEEDS}"])
+        rows.append([arm, f"{task.steps:,}", spread(steps, ",.0f"), f"{sum(map(math.isfinite, steps))} of {seeds}"])
     return table(["Arm", "Steps allowed", f"Steps to reach {goal:.1f}", "Runs that reach it"], rows)
 
 
@@ -199,7 +199,7 @@ def draw(bench, path):
     for axes, task in zip(figure.subplots(1, 3), (CAR, LANDER, LANE), strict=True):
         arms = {"10 demonstrations": bench.runs(task, "replay", SEEDS)}
         if task is LANE:
-            arms["none"] = bench.runs(LONG_LANE, "none", SEEDS)
+            arms["none"] = bench.runs(LONG_LANE, "none", FEWER_SEEDS)
         for (label, runs), colour in zip(arms.items(), COLOURS, strict=False):
             end = min(run["curve"][-1][0] for run in runs)  # Past it, the best runs would be missing.
             steps, (low, middle, high) = band([[point for point in run["curve"] if point[0] <= end] for run in runs])

@@ -18,7 +18,7 @@ class DqnSettings(RunSettings):
     """Widths of the hidden layers. For images they follow the convolutions."""
     value_scale: float = 10.0
     """Multiplies the value stream, so that it can be large while the advantages stay fine."""
-    lr: float = 2e-3
+    lr: float = 4e-3
     """Adam's learning rate."""
     batch_size: int = 192
     """Transitions in each update."""
@@ -32,7 +32,7 @@ class DqnSettings(RunSettings):
     """Steps for each update."""
     learning_starts: int = 1_000
     """Steps to gather before learning from them."""
-    target_every: int = 25
+    target_every: int = 15
     """Updates between copies to the target network."""
     average_updates: int = 300
     """The policy is a running mean of the weights of about this many updates. With 1 it is the newest."""
@@ -50,7 +50,7 @@ class DqnSettings(RunSettings):
     """The share of random actions at the start. Left out: 1, or 0.1 with demonstrations."""
     epsilon_end: float = 0.03
     """The share at which it settles."""
-    epsilon_steps: int = 20_000
+    epsilon_steps: int = 10_000
     """Steps over which it falls."""
     epsilon_hold: float = 8.0
     """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh."""
@@ -62,11 +62,11 @@ class DqnSettings(RunSettings):
     """Updates on demonstrations alone, before the first step."""
     margin: float = 0.8
     """By how much a demonstrated action should be worth more than any other."""
-    margin_weight: float = 5.0
+    margin_weight: float = 10.0
     """The weight of the margin loss at the start."""
     margin_weight_end: float = 0.01
     """The weight at which it settles."""
-    margin_steps: int = 10_000
+    margin_steps: int = 8_000
     """Steps over which it falls."""
     advice_fade_steps: int | None = None
     """Steps over which the advice's scale falls to 0. Left out, it stays."""
