@@ -47,10 +47,9 @@ def speed():
     for pairs in (10_000, 400_000):
         walks = rng.normal(size=(pairs // 1000, 1000, 18)).cumsum(axis=1) / 20 + rng.normal(size=(pairs // 1000, 1, 18))
         demos = [(walk, rng.integers(11, size=1000)) for walk in walks]
-        advice, potential = ActionAdvice.fit(demos, 11), StatePotential.fit(walks, columns=[0, 1])
-        for name, query, batch in ("advice", advice.query, 1), ("advice", advice.query, 64), ("state", potential, 64):
-            seconds = cpu_seconds(query, walks[0, :batch] + 0.01, repeats=21)
-            print(f"{pairs:,} pairs, {name}, batch of {batch}: {seconds / batch * 1e6:.0f} µs a state")
+        potential = StatePotential.fit(walks, columns=[0, 1])
+        seconds = cpu_seconds(potential, walks[0, :64] + 0.01, repeats=21)
+        print(f"{pairs:,} pairs, state potential, batch of 64: {seconds / 64 * 1e6:.0f} µs a state")
         for merge in ("all", "sample", "kmeans", "filter"):
             seconds = cpu_seconds(ActionAdvice.fit, demos, 11, AdviceSettings(merge=merge))
             print(f"{pairs:,} pairs, fit with {merge}: {seconds:.3f} s", flush=True)

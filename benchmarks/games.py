@@ -1,23 +1,16 @@
-"""The figures of docs/games.md: what scripts score in the built-in games, and how fast the games step in one process.
-
-python benchmarks/games.py [scores] [speed]
-"""
+"""The figures of docs/games.md: what scripts score in the built-in games."""
 
 import itertools
-import sys
-import time
 from functools import partial
 
 import gymnasium
 import numpy as np
 import pettingzoo
-from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector.utils import batch_space
 
+import env_service.games  # noqa: F401 (registers the ids)
 from agent_client.demos.game import Game
 from agent_client.demos.scripted.lane import lane
 from agent_client.demos.scripted.registry import scripted_policy
-from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 
 EPISODES = 200
 FIRST_SEED = 10_000  # the games and scripts were tuned on seeds below 200
@@ -88,49 +81,5 @@ def scores():
         score_parallel("stepwire/BoxPush-v0", (scripted_policy, partner), boxes=boxes)
 
 
-def report_speed(name, worlds, play):
-    """`play` returns how many steps it took. CPU time, resets included; the median of five runs."""
-    rates = []
-    for _ in range(5):
-        start = time.process_time()
-        rates.append(play() * worlds / (time.process_time() - start))
-    print(f"{name} × {worlds}: {np.median(rates):,.0f} steps a second")
-
-
-def play_vector(envs, actions):
-    envs.reset()
-    for action in actions:
-        envs.step(action)
-    return len(actions)
-
-
-def play_parallel(env, actions):
-    for _ in range(8):
-        env.reset()
-        for action in actions:
-            env.step(action)
-    return 8 * len(actions)
-
-
-def speed():
-    from mpe2 import simple_push_v3
-
-    for env_id, worlds in itertools.product(("stepwire/Lane-v0", "stepwire/Reach-v0"), (1, 8, 1024)):
-        envs = gymnasium.make_vec(env_id, worlds)
-        report_speed(env_id, worlds, partial(play_vector, envs, [envs.action_space.sample() for _ in range(300)]))
-    for (env_id, entry_point), worlds in itertools.product(PARALLEL_VECTOR_ENTRY_POINTS.items(), (1, 8, 1024)):
-        env = load_env_creator(entry_point)(num_worlds=worlds)
-        spaces = {seat: batch_space(space, worlds) for seat, space in env.action_spaces.items()}
-        actions = [{seat: space.sample() for seat, space in spaces.items()} for _ in range(env.max_cycles)]
-        report_speed(env_id, worlds, partial(play_parallel, env, actions))
-    env = simple_push_v3.parallel_env()
-    actions = [{seat: env.action_space(seat).sample() for seat in env.possible_agents} for _ in range(25)]
-    report_speed("mpe2 simple_push", 1, partial(play_parallel, env, actions))
-
-
 if __name__ == "__main__":
-    parts = {"scores": scores, "speed": speed}
-    if not set(sys.argv[1:]) <= set(parts):
-        sys.exit(__doc__)
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    scores()

@@ -6,11 +6,11 @@ make bench [ARGS="pong replay --repeats 5"]
 import argparse
 import sys
 import time
+import traceback
 
 from benchmarks.speed import report
 from benchmarks.speed.race import PEERS_PYTHON, race
 from benchmarks.speed.rows import ROWS
-from env_service.wire.errors import StepwireError
 
 
 def parse():
@@ -39,10 +39,11 @@ def main():
             if name in ROWS:
                 finished[name] = ROWS[name], race(ROWS[name].entries, options.repeats, options.seconds)
             else:
-                sections[name.title()] = report.SECTIONS[name](options.repeats, options.seconds)
-        except StepwireError as error:  # The other rows are still worth having.
+                title, measure = report.SECTIONS[name]
+                sections[title] = measure(options.repeats, options.seconds)
+        except Exception:  # The other rows are still worth having.
             failed.append(name)
-            print(error, file=sys.stderr)
+            traceback.print_exc()
         print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     if finished:
         sections = {"Targets": report.targets(finished.values()), "Rates": report.rates(finished.values()), **sections}

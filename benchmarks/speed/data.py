@@ -38,6 +38,12 @@ def filled_replay(size, shape=(4,), dtype=np.float32, alpha=0.6):
     return replay
 
 
+def replay_bytes_per_image(steps=2_000, shape=(4, 84, 84)):
+    # Both sizes have the same transient arrays, which the difference leaves out.
+    small, large = (peak_bytes(partial(filled_replay, size, shape, np.uint8)) for size in (steps, 2 * steps))
+    return (large - small) / steps
+
+
 def prioritised(meter, size, batch_size, alpha, beta):
     replay, rng = filled_replay(size, alpha=alpha), np.random.default_rng(0)
     priorities = itertools.cycle(rng.exponential(size=(64, batch_size)) + 1e-3)

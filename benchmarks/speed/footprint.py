@@ -7,12 +7,10 @@ import sys
 import time
 import urllib.request
 
-import numpy as np
 import psutil
 
 import agent_client
 from agent_client.remote.embedded import LocalServer
-from benchmarks.speed.meter import peak_bytes
 
 SESSIONS = 64
 STARTS = {
@@ -60,14 +58,6 @@ def server_memory(workers=4):
         idle, one, full, shared = map(after_opening, (0, 1, workers - 1, SESSIONS))
     session = (shared - full) / SESSIONS
     return {"idle": idle, "worker": (full - one) / (workers - 1) - session, "session": session}
-
-
-def replay_bytes_per_image(steps=2_000, shape=(4, 84, 84)):
-    from benchmarks.speed.data import filled_replay
-
-    # Both sizes have the same transient arrays, which the difference leaves out.
-    small, large = (peak_bytes(lambda size=size: filled_replay(size, shape, np.uint8)) for size in (steps, 2 * steps))
-    return (large - small) / steps
 
 
 def start_seconds(arguments):

@@ -3,7 +3,7 @@
 import math
 
 from benchmarks.common import spread, table
-from benchmarks.speed import footprint
+from benchmarks.speed import data, footprint
 from benchmarks.speed.race import Entry, race
 
 GAMES = ("Lane", "Reach", "KeepAway", "BoxPush")
@@ -77,7 +77,7 @@ def memory(repeats, _seconds):
         ["An idle server, all its processes", megabytes("idle", ".0f") + " MB", "under 150 MB"],
         ["Each further worker", megabytes("worker", ".1f") + " MB", ""],
         ["Each further session of one CartPole", megabytes("session", ".2f") + " MB", ""],
-        ["A step in the replay, with an image of 28,224 bytes", f"{footprint.replay_bytes_per_image():,.0f} bytes", ""],
+        ["A step in the replay, with an image of 28,224 bytes", f"{data.replay_bytes_per_image():,.0f} bytes", ""],
     ]
     return table(["What", "Memory", "Target"], lines)
 
@@ -90,4 +90,4 @@ def startup(repeats, _seconds):
     return table(["Command", "Seconds", "Target"], lines)
 
 
-SECTIONS = {"games": games, "memory": memory, "startup": startup}
+SECTIONS = {"games": ("The built-in games", games), "memory": ("Memory", memory), "startup": ("Start-up", startup)}
