@@ -28,6 +28,8 @@ class ImaginationSettings:
     """Rollouts in each batch."""
     length: int = 5
     """Steps in each rollout."""
+    noise_scale: float | None = None
+    """The σ of the exploration in rollouts, where a bad action costs nothing. Left out: that of the real steps."""
     updates: int = 5
     """Imagined updates after each real one."""
     replay_size: int = 10_000
@@ -40,6 +42,6 @@ class ImaginationSettings:
     def __post_init__(self) -> None:
         counts = ("refit_every", "horizon", "every", "rollouts", "length", "updates", "patience")
         least = {"steps": 0, "episodes": 2, "window": 0, "ridge": 1e-9, "replay_size": 8, "max_error": 0}
-        for name, low in (least | dict.fromkeys(counts, 1)).items():
-            if not low <= (value := getattr(self, name)) < math.inf:
+        for name, low in (least | dict.fromkeys(counts, 1) | {"noise_scale": 0}).items():
+            if (value := getattr(self, name)) is not None and not low <= value < math.inf:
                 raise InputError(f"--imagination.{name.replace('_', '-')} must be at least {low}, not {value}.")

@@ -33,8 +33,9 @@ class Imagination(Stateful):
                 f"Imagination models at most {MAX_INPUTS} numbers of state and action, and {settings.env} has "
                 f"{inputs}. Leave out --imagination.steps."
             )
-        self._run = settings
         self._settings = settings.imagination
+        sigma = self._settings.noise_scale
+        self._run = settings if sigma is None else replace(settings, noise_scale=sigma, noise_end=None)
         self._policy = policy
         self._rng = rng
         self.replay = Replay(self._settings.replay_size, rng, max_bytes=int(settings.replay_gib * 2**30))

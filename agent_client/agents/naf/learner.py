@@ -1,4 +1,4 @@
-"""Learning: Q(s, a) regresses on y = r + γ (1 − d) Q⁻(s', π⁻(s')), which within the bounds is V⁻(s')."""
+"""Learning: Q(s, a) regresses on y = r + γ (1 − d) V⁻(s')."""
 
 from collections.abc import Sequence
 
@@ -46,5 +46,5 @@ class NafLearner(ContinuousLearner):
 
     def targets(self, batch: Batch) -> Tensor:
         tensor = self._policy.tensor
-        ahead = self.target.network.q(tensor(batch.next_observations))
+        ahead = self.target.network.value(tensor(batch.next_observations))
         return tensor(batch.returns).addcmul(tensor(batch.discounts), ahead)

@@ -12,6 +12,8 @@ from agent_client.agents.networks import make_encoder, mlp
 # V spans many rewards and an advantage about one. If V cannot move faster, the advantage term takes up its error, and
 # μ runs away from the data.
 _VALUE_GAIN = 10.0
+# The gradient of μ is proportional to L Lᵀ. With no floor, a wrong μ shrinks L to nothing and is then never corrected.
+_LEAST_DIAGONAL = 0.2
 
 
 class NafNetwork(PolicyNetwork):
@@ -45,14 +47,19 @@ class NafNetwork(PolicyNetwork):
         """V, μ and L."""
         outputs = self.layers(self.encoder(observations))
         value, mu, diagonal, below = outputs.split_with_sizes(self._sizes, dim=1)
-        lower = torch.diag_embed(diagonal.exp())
+        lower = torch.diag_embed(diagonal.exp() + _LEAST_DIAGONAL)
         if self._actions > 1:
             lower = lower.flatten(1).index_copy(1, self.below, below).view_as(lower)
         return value.squeeze(1) * (_VALUE_GAIN * self.unit), mu, lower * self.unit.sqrt()
 
-    def q(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
-        """Q of `actions`, or of the policy's own. The latter is V wherever μ is within the bounds."""
+    def value(self, observations: Tensor) -> Tensor:
+        """V alone, as (batch,)."""
+        outputs: Tensor = self.layers(self.encoder(observations))
+        return outputs[:, 0] * (_VALUE_GAIN * self.unit)
+
+    def q(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """Q. If μ is out of bounds, the parabola is raised so that V is still the value of the policy's action."""
         value, mu, lower = self.heads(observations)
-        offset = (mu.clamp(-1, 1) if actions is None else actions) - mu
-        z = (offset.unsqueeze(2) * lower).sum(1)  # Lᵀ (a − μ)
-        return value.sub((z * z).sum(1), alpha=0.5)
+        z = (torch.stack([actions, mu.clamp(-1, 1)], dim=1) - mu.unsqueeze(1)).bmm(lower)  # Lᵀ (a − μ), for both
+        given, own = (z * z).sum(2).unbind(1)
+        return value.sub(given - own, alpha=0.5)

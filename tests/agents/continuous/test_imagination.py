@@ -40,14 +40,15 @@ def test_imagined_updates_follow_each_real_one_from_the_first_model_until_the_la
     assert len(walk.learner.replay) == 40
 
 
-def test_rollouts_obey_the_model_and_explore():
-    walk = Walk(length=3)
+@pytest.mark.parametrize(("noise_scale", "deviation"), [(None, 0.5), (0.1, 0.1)])
+def test_rollouts_obey_the_model_and_explore(noise_scale, deviation):
+    walk = Walk(length=3, noise_scale=noise_scale)
     walk.play(reward=2.0), walk.play(reward=2.0)
     batch = walk.learner.imagination.replay.sample(500, gamma=1, n_step=10)
     assert set(batch.returns.round(2)) == {2, 4, 6}
     batch = walk.learner.imagination.replay.sample(500, gamma=1)
     assert batch.next_observations == pytest.approx(batch.observations + batch.actions, abs=0.03)
-    assert (batch.actions - walk.policy.greedy(batch.observations)).std() > 0.15
+    assert (batch.actions - walk.policy.greedy(batch.observations)).std() == pytest.approx(deviation, rel=0.4)
 
 
 def test_the_error_is_measured_before_the_fit_and_a_poor_model_pauses_imagination():

@@ -12,9 +12,10 @@ from tests.agents.continuous.parts import make_constant, parts, transitions
 @pytest.mark.parametrize("size", [1, 3])
 def test_q_equals_v_at_mu_and_is_lower_elsewhere_by_the_quadratic_form(size):
     network = parts(NafSettings, actions=size)[0].weights.requires_grad_(False)
-    network.layers[-1].weight.mul_(10)
+    network.layers[-1].weight.mul_(5)
     s, a = torch.randn(50, 1), 2 * torch.rand(50, size) - 1
     value, mu, lower = network.heads(s)
+    assert mu.abs().max() < 1
     assert torch.equal(lower != 0, torch.ones(50, size, size, dtype=bool).tril())
     assert torch.equal(network.q(s, mu), value)
     assert (network.q(s, a) <= value).all()
@@ -36,11 +37,21 @@ def test_a_truncation_bootstraps_and_a_termination_does_not(n_step, terminated, 
     assert learner.targets(batch).numpy() == pytest.approx(np.take(targets, batch.observations[:, 0].astype(int)))
 
 
-def test_a_peak_beyond_the_bounds_is_worth_only_what_the_bound_is():
+def test_a_peak_beyond_the_bounds_leaves_v_the_value_of_the_bound():
     network = parts(NafSettings)[0].weights
-    make_constant(network, network.layers[-1].bias, [1.0, 3.0, 0.0])
+    make_constant(network, network.layers[-1].bias, [1.0, 3.0, math.log(0.8)])  # V = 10, μ = 3, L = 1
     assert network(torch.zeros(1, 1)).item() == 1
-    assert network.q(torch.zeros(1, 1)).item() == 10 - (3 - 1) ** 2 / 2
+    assert network.q(torch.zeros(2, 1), torch.tensor([[1.0], [0.0]])).tolist() == pytest.approx([10, 10 - (9 - 4) / 2])
+
+
+def test_a_peak_on_the_wrong_side_comes_back_however_flat_it_has_become():
+    policy, _, learner = parts(NafSettings, gamma=0.0, lr=0.05, hidden=())
+    make_constant(policy.weights, policy.weights.layers[-1].bias, [0.0, 3.0, -30.0])
+    actions = np.linspace(-1, 1, 21)
+    learner.add(transitions(np.zeros(22), actions, -actions))
+    for _ in range(150):
+        learner.update(21)
+    assert policy.greedy(np.zeros((1, 1), np.float32)) == -1
 
 
 def test_the_size_of_the_rewards_changes_nothing_but_the_size_of_q():
@@ -58,7 +69,7 @@ def test_the_size_of_the_rewards_changes_nothing_but_the_size_of_q():
 @pytest.mark.parametrize("cap", [10.0, 0.05])
 def test_precision_noise_has_the_inverse_curvature_as_its_covariance_up_to_a_cap(cap):
     policy, actor, _ = parts(NafSettings, 2, noise="precision", noise_scale=0.01, noise_cap=cap, num_envs=8000)
-    make_constant(policy.weights, policy.weights.layers[-1].bias, [0, 0, 0, math.log(3), 0, 2])
+    make_constant(policy.weights, policy.weights.layers[-1].bias, [0, 0, 0, math.log(2.8), math.log(0.8), 2])
     variances, axes = np.linalg.eigh(0.01 * np.linalg.inv([[9, 6], [6, 5]]))
     actions = actor.act(np.zeros((8000, 1)), None, 0)
     assert np.cov(actions.T) == pytest.approx(axes * variances.clip(max=cap**2) @ axes.T, rel=0.1)
