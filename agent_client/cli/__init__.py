@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from agent_client.errors import InputError
+from agent_client.errors import InputError, StepwireError
 from agent_client.extras import TRAIN_MODULES, require_train_extra
 from env_service.wire.command import run_command
 from env_service.wire.errors import did_you_mean
@@ -16,6 +16,8 @@ class Command(NamedTuple):
     target: "str | Mapping[str, Command]"
     """Further commands; or module:name of a dataclass with `.run()`, or of a function of (prog, arguments)."""
 
+
+_TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # On a CPU, and on a GPU.
 
 COMMANDS = {
     "demo": Command("Record, train and compare, all in one command.", "agent_client.cli.commands:Demo"),
@@ -57,6 +59,12 @@ def dispatch(arguments: Sequence[str], prog: str = "agent-client", commands: Map
         if error.name in TRAIN_MODULES:
             require_train_extra(str(error.name))
         raise
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not any(sign in str(error) for sign in _TORCH_OUT_OF_MEMORY):
+            raise
+        raise StepwireError(
+            "There is not enough memory. In training, lower --batch-size, --hidden or --replay-gib."
+        ) from None
     return None
 
 

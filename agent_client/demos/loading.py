@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -20,9 +20,11 @@ from agent_client.demos.settings import DemoSettings, ReadingSettings
 from agent_client.errors import InputError
 from agent_client.extras import require_train_extra
 from agent_client.shaping.potential import StatePotential
-from agent_client.shaping.settings import PotentialSettings
+from agent_client.shaping.settings import PotentialSettings, as_paths
 
 logger = logging.getLogger(__name__)
+
+_Path: TypeAlias = str | os.PathLike[str]
 
 _FILE_READERS = {"imitation": imitation.read, "chained": chained.read, "dota-replay": dota_replay.read}
 
@@ -38,10 +40,10 @@ class DemoSet:
 
 
 def load_demos(
-    demos: DemoSettings | str | os.PathLike[str], game: Game | None = None, *, seed: int = 0
+    demos: DemoSettings | _Path | Sequence[_Path], game: Game | None = None, *, seed: int = 0
 ) -> list[Episode]:
     """Read demonstrations in any format, checked against `game` and cast to its dtypes. `seed` draws the subset."""
-    settings = demos if isinstance(demos, DemoSettings) else DemoSettings(demos=(os.fspath(demos),))
+    settings = demos if isinstance(demos, DemoSettings) else DemoSettings(demos=as_paths(demos))
     return load_set(settings.demos, settings, game, seed).episodes if settings.demos else []
 
 
@@ -70,12 +72,12 @@ def load_set(paths: Sequence[str], settings: ReadingSettings, game: Game | None,
     return DemoSet([episodes[index] for index in chosen], game, formats, guessed)
 
 
-def load_potential(settings: PotentialSettings, game: Game) -> StatePotential | None:
+def load_potential(settings: PotentialSettings, game: Game, *, action_table: str = "auto") -> StatePotential | None:
     """Build the state potential that the settings ask for, over flattened observations; None if they name no files."""
     if not settings.demos:
         return None
-    # Actions are not used, so the table that admits them all will do.
-    drafts, _ = _read(settings.demos, "game", game)
+    # The table decides which states of an .obs file are kept, and their first column.
+    drafts, _ = _read(settings.demos, action_table, game)
     space = _implied_space(drafts, "observation") if settings.demo_columns else game.observation_space
     potential = StatePotential.fit(
         [_flatten(checked_observations(draft, space), space) for draft in drafts],
@@ -84,9 +86,8 @@ def load_potential(settings: PotentialSettings, game: Game) -> StatePotential | 
         scale=settings.scale,
         radius=settings.radius,
     )
-    potential(
-        np.zeros((1, spaces.flatdim(game.observation_space)))
-    )  # columns that do not fit fail now, not in training
+    # Columns that do not fit fail now, not in training.
+    potential(np.zeros((1, spaces.flatdim(game.observation_space))))
     return potential
 
 

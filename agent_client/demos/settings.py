@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_client.errors import InputError
+from agent_client.shaping.settings import as_paths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +33,7 @@ class DemoSettings(ReadingSettings):
 
     demos: tuple[str, ...] = ()
     """Files, folders or Minari ids."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "demos", as_paths(self.demos))

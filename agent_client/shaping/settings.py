@@ -1,10 +1,18 @@
 """Settings of the shapers. Imports nothing heavy, because `--help` needs it."""
 
 import math
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from agent_client.errors import InputError
+
+
+def as_paths(given: Any) -> tuple[str, ...]:
+    """One path or several, as text. From Python, people give a `Path`, or one string that is not in a tuple."""
+    paths: Iterable[Any] = [given] if isinstance(given, str | os.PathLike) else given
+    return tuple(os.fspath(path) for path in paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +35,8 @@ class AdviceSettings:
     """Decisions for which to follow one demonstration after taking its advice. Above 0 it can change the optimum."""
 
     def __post_init__(self) -> None:
+        weights = self.weight if isinstance(self.weight, Iterable) else [self.weight]
+        object.__setattr__(self, "weight", tuple(map(float, weights)))
         if not 0 <= self.scale < math.inf:
             raise InputError(f"The advice's scale must be finite and at least 0, not {self.scale}.")
         if not any(self.weight) or not all(0 <= weight < math.inf for weight in self.weight):
@@ -57,6 +67,7 @@ class PotentialSettings:
     """How near a demonstrated state counts as being on it, in the observation's units."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "demos", as_paths(self.demos))
         if not 0 <= self.scale < math.inf:
             raise InputError(f"The potential's scale must be finite and at least 0, not {self.scale}.")
         if not 0 < self.radius < math.inf:

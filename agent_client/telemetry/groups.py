@@ -49,15 +49,16 @@ def group_runs(histories: Iterable[History]) -> dict[str, list[Group]]:
 def _group(runs: list[History], all_kinds: list[History]) -> Group:
     algorithm, mine = runs[0].algorithm, _flat(runs[0].settings)
     others = [_flat(other.settings) for other in all_kinds if other.algorithm == algorithm]
-    telling = [
-        _phrase(name, value) for name, value in mine.items() if any(other.get(name) != value for other in others)
-    ]
+    rivals = {name: [other.get(name) for other in others if other.get(name) != value] for name, value in mine.items()}
+    telling = [_phrase(name, value, rivals[name]) for name, value in mine.items() if rivals[name]]
     return Group(", ".join([algorithm, *telling]), mine, runs)
 
 
-def _phrase(name: str, value: Any) -> str:
+def _phrase(name: str, value: Any, rivals: list[Any]) -> str:
     if name.endswith("demos"):
-        return f"{name} from {' and '.join(PurePath(path).name for path in value)}" if value else f"no {name}"
+        short = [[PurePath(path).name for path in paths or ()] for paths in (value, *rivals)]
+        shown = value if short[0] in short[1:] else short[0]  # Whole paths, if names alone would look the same.
+        return f"{name} from {' and '.join(shown)}" if value else f"no {name}"
     return f"{name} = {value if isinstance(value, str) else json.dumps(value)}"
 
 

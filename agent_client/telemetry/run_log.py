@@ -59,11 +59,19 @@ class History:
         return [(line["step"], line[key]) for line in self.of_kind(kind) if key in line]
 
 
+def require_run_file(file: Path) -> None:
+    """Refuse a folder that lacks `file`, which every run has."""
+    folder = file.parent
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name the run's folder.")
+    if not file.is_file():
+        reason = f"it has no {file.name}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a run folder: {reason}.")
+
+
 def read_history(folder: Path) -> History:
     place = folder / SETTINGS_FILE
-    if not place.is_file():
-        reason = f"it has no {SETTINGS_FILE}" if folder.is_dir() else "there is no such folder"
-        raise InputError(f"{folder} is not a run folder: {reason}.")
+    require_run_file(place)
     where = str(place)
     try:
         about = json.loads(place.read_bytes())

@@ -1,6 +1,7 @@
 """Starting a run and resuming one."""
 
 import logging
+import shlex
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -64,6 +65,11 @@ def resume(
     folder.require_run()
     with folder.locked(), ExitStack() as stack:
         saved = read_checkpoint(folder.checkpoint)
+        if "learner" not in saved:
+            raise InputError(
+                f"{folder.checkpoint} holds only a policy, as {folder.best.name} does. "
+                "`eval` can score it, but training cannot go on from it."
+            )
         settings = from_description(saved["run"])
         if steps is not None and steps < min(settings.steps, saved["progress"]["steps"]):
             raise InputError(f"--steps is the new total, and the run has already taken {saved['progress']['steps']:,}.")
@@ -119,7 +125,7 @@ def _drive(run: Run, exporter: Exporter, callback: Callback | None) -> Progress:
             raise NonFiniteError(f"{error}\n{kept}") from None
         except StepwireError as error:
             run.save()
-            saved = f"Saved at step {progress.steps:,}. Continue with: agent-client resume {path}"
+            saved = f"Saved at step {progress.steps:,}. Continue with: agent-client resume {shlex.quote(str(path))}"
             if isinstance(error, Interrupted):
                 raise Interrupted(f"{error} {saved}") from None
             _log.info("%s", saved)

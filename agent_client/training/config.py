@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,7 +75,7 @@ def _build(kind: type[T], table: Mapping[str, Any], prefix: str) -> T:
         if name in flat:
             connection[name] = _convert(value, flat[name], key)
         elif name == "env_args" and isinstance(value, dict):
-            values[name] = tuple(f"{argument}={item!r}" for argument, item in value.items())
+            values[name] = tuple(f"{argument}={_literal(value[argument], argument)}" for argument in sorted(value))
         elif name in hints:
             values[name] = _convert(value, hints[name], prefix + key)
         else:
@@ -82,6 +83,20 @@ def _build(kind: type[T], table: Mapping[str, Any], prefix: str) -> T:
     if connection:
         values["connection"] = dataclasses.replace(values.get("connection", Connection()), **connection)
     return kind(**values)
+
+
+def _literal(value: Any, key: str) -> str:
+    """A TOML value as `--env-args` takes it. What is no Python literal would reach the environment as text."""
+    match value:
+        case list():
+            return f"[{', '.join(_literal(item, key) for item in value)}]"
+        case dict():
+            return "{" + ", ".join(f"{name!r}: {_literal(item, key)}" for name, item in value.items()) + "}"
+        case float() if not math.isnan(value):
+            return repr(value).replace("inf", "1e999")
+        case int() | str():
+            return repr(value)
+    raise InputError(f"env_args.{key} cannot be {value}. Put it in quotes to pass it as text.")
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
@@ -103,6 +118,8 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
             raise InputError(f"{key} must be a table, written [{key}], not {value!r}.")
         return _build(kind, value, f"{key}.")
     whole = type(value) is int or (type(value) is float and value.is_integer())  # People write steps = 1e5.
-    if type(value) is kind or (kind in (int, float) and whole) or (kind is Path and isinstance(value, str)):
+    if kind is Path and isinstance(value, str):
+        return Path(value).expanduser() if value.startswith("~/") else Path(value)  # No shell has done it.
+    if type(value) is kind or (kind in (int, float) and whole):
         return kind(value)
     raise InputError(f"{key} must be {_WANTED[kind]}, not {value!r}.")

@@ -41,7 +41,7 @@ def run_loop(run: Run, monitor: Monitor, check_signals: Callable[[], None], call
             if _is_due(progress.steps, run.saved_steps, settings.checkpoint_every):
                 run.save()
         finished = progress.steps >= settings.steps or run.algorithm.is_finished(learner)
-        if (callback and callback(replace(progress))) or finished:
+        if (callback and _asks_to_stop(callback, run)) or finished:
             break
         source.send(progress.steps)
         if overlap:
@@ -49,6 +49,14 @@ def run_loop(run: Run, monitor: Monitor, check_signals: Callable[[], None], call
         _store(source.receive(), run, monitor)
     if progress.evaluation_steps != progress.steps:
         evaluate()
+
+
+def _asks_to_stop(callback: Callback, run: Run) -> bool:
+    try:
+        return bool(callback(replace(run.progress)))
+    except Exception:
+        run.save()  # The fault is the caller's, and the run itself is sound.
+        raise
 
 
 def _is_due(steps: int, last: int | None, every: int) -> bool:

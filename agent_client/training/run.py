@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -49,6 +49,10 @@ class Run:
         if self._has_actors and not self.algorithm.allows_actors:
             raise InputError(f"{name_of(settings)} cannot have actors: it must play and learn in one process.")
         self.progress = Progress(**saved["progress"]) if saved else Progress()
+        if saved:
+            # A killed run may have found its best after its last checkpoint, and may not find it again.
+            with suppress(InputError, FileNotFoundError):
+                self.progress.best_return = read_checkpoint(folder.best, ("progress",))["progress"]["best_return"]
         self.saved_steps = self.progress.steps
         self.log = stack.enter_context(closing(RunLog(folder.log, saved["log_bytes"] if saved else 0)))
         self._stack = stack
@@ -124,7 +128,8 @@ class Run:
     def _demonstrate(self) -> None:
         settings, task = self.settings, self.task
         game = Game(task.observation_space, task.action_space, task.time_limit, settings.env)
-        self.rewards = Rewards(settings, task, load_potential(settings.potential, game))
+        potential = load_potential(settings.potential, game, action_table=settings.demos_action_table)
+        self.rewards = Rewards(settings, task, potential)
         if episodes := load_demos(settings, game, seed=settings.seed):
             _log.info("Demonstrations: %d episodes, %d steps.", len(episodes), sum(map(len, episodes)))
             self.learner.demonstrate([self.rewards.of_episode(episode) for episode in episodes])

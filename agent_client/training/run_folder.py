@@ -4,6 +4,7 @@ import fcntl
 import json
 import re
 import secrets
+import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_client.errors import InputError
-from agent_client.telemetry.run_log import LOG_FILE, SETTINGS_FILE, VERSION
+from agent_client.telemetry.run_log import LOG_FILE, SETTINGS_FILE, VERSION, require_run_file
 from env_service.wire.files import atomic_write
 
 
@@ -34,17 +35,15 @@ class RunFolder:
             raise InputError(f"{self.path} is a file. --run-dir names a folder.")
         if self.checkpoint.exists():
             raise InputError(
-                f"{self.path} already holds a run. Continue it with `agent-client resume {self.path}`, "
-                "or choose another --run-dir."
+                f"{self.path} already holds a run. Continue it with "
+                f"`agent-client resume {shlex.quote(str(self.path))}`, or choose another --run-dir."
             )
         for file in self._files:
             if file.exists():
                 raise InputError(f"A run would overwrite {file}. Choose another --run-dir.")
 
     def require_run(self) -> None:
-        if not self.checkpoint.is_file():
-            reason = f"it has no {self.checkpoint.name}" if self.path.is_dir() else "there is no such folder"
-            raise InputError(f"{self.path} is not a run folder: {reason}.")
+        require_run_file(self.checkpoint)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

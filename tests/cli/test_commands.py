@@ -95,3 +95,17 @@ def test_the_demo_tells_its_whole_story(tmp_path, capsys):
     assert all(label in page for label in ("dqn, demos from recording<", "dqn, no demos<", "scripted player"))
     with Image.open(tmp_path / "guided.gif") as video:
         assert video.n_frames > 20
+
+
+@pytest.mark.parametrize("command", ["eval", "resume", "report"])
+def test_a_file_in_place_of_its_run_folder(command, tmp_path, capsys):
+    (file := tmp_path / "best.safetensors").touch()
+    assert cli(command, file) == 2
+    assert "is a file. Name the run's folder." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--hidden", "--batch-size"])
+def test_running_out_of_memory_is_one_message(flag, server, tmp_path, capsys):
+    run = ["--env", "CartPole-v1", "--server", server, "--run-dir", tmp_path, "--eval-episodes", 0]
+    assert cli("train", "dqn", *run, "--learning-starts", 0, flag, 10**17) == 1  # More than any address space.
+    assert "not enough memory" in capsys.readouterr().err

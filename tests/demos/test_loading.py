@@ -108,3 +108,18 @@ def test_a_potential_for_lane_from_a_replays_positions(tmp_path):
         load_potential(PotentialSettings(demos=paths, columns=(1, 2)), LANE)
     with pytest.raises(InputError, match="no column 18"):
         load_potential(PotentialSettings(demos=paths, columns=(1, 18), demo_columns=(0, 1)), LANE)
+
+
+def test_paths_come_as_text_or_path_alone_or_listed(tmp_path):
+    path = plane_episode(tmp_path / "one.npy")
+    for given in path, str(path), [path], (str(path),):
+        assert len(load_demos(given, PLANE)) == len(load_demos(DemoSettings(demos=given), PLANE)) == 1
+        assert PotentialSettings(demos=given).demos == (str(path),)
+
+
+@pytest.mark.parametrize(("actions", "table"), [([9, 11, 10, 1], "auto"), ([9, 10, 9, 1], "replay")])
+def test_a_potential_reads_obs_files_by_their_own_action_table(tmp_path, actions, table):
+    path = write_obs(tmp_path / "match.obs", actions)
+    (episode,) = load_demos(DemoSettings(demos=path, demos_action_table=table), LANE)
+    potential = load_potential(PotentialSettings(demos=path, radius=0.01), LANE, action_table=table)
+    assert potential(episode.observations).all()

@@ -157,3 +157,8 @@ def test_the_shapers_need_only_numpy():
         "print(sorted({'torch', 'gymnasium', 'grpc'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("weight", [0.2, [0.2], np.array([0.2])])
+def test_a_weight_need_not_be_a_tuple(weight):
+    assert AdviceSettings(weight=weight, standardise=False) == RAW

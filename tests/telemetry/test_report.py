@@ -73,3 +73,9 @@ def test_a_line_still_being_written_is_skipped_and_a_damaged_one_is_named(tmp_pa
         log.write("\n")
     with pytest.raises(InputError, match=r"log\.jsonl, line 3, is damaged"):
         read_history(run)
+
+
+def test_demonstrations_of_one_name_get_different_labels(tmp_path):
+    runs = [read_history(run_folder(tmp_path / kind, [0], demos=[f"{kind}/demos"])) for kind in ("good", "bad")]
+    labels = [group.label for group in group_runs(runs)["E"]]
+    assert labels == ["dqn, demos from good/demos", "dqn, demos from bad/demos"]

@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ EXPECTED = DqnSettings(
     demos=("one.npz",),
     connection=Connection(connect_timeout=3),
     wrappers=("TimeLimit(max_episode_steps=5)",),
-    env_args=("is_slippery=False", "map_name='8x8'", "label='12'"),
+    env_args=("is_slippery=False", "label='12'", "map_name='8x8'"),
     advice=AdviceSettings(weight=(0.2, 1.0)),
 )
 
@@ -105,3 +106,22 @@ def test_every_algorithms_settings_survive_a_run_folder_but_credentials_stay_out
     text = json.dumps(describe(kind(env="E", run_dir=Path("r"), connection=Connection(token_file=Path("secret")))))
     assert "secret" not in text
     assert from_description(json.loads(text)) == kind(env="E", run_dir=Path("r"))
+
+
+def test_a_tilde_in_a_file_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (file := tmp_path / "s.toml").write_text('run_dir = "~/run"')
+    assert read_config(file, DqnSettings).run_dir == tmp_path / "run"
+
+
+def test_environment_arguments_keep_their_types_and_their_order_does_not_matter(tmp_path):
+    def read(*lines):
+        (file := tmp_path / "s.toml").write_text("\n".join(["[env_args]", *lines]))
+        return read_config(file, DqnSettings)
+
+    lines = "limit = inf", "more = {low = [-inf, 0.5], on = true, word = 'inf'}"
+    assert read(*lines) == read(*reversed(lines))
+    more = {"low": [-math.inf, 0.5], "on": True, "word": "inf"}
+    assert read(*lines).env_kwargs() == {"limit": math.inf, "more": more}
+    with pytest.raises(InputError, match=r"env_args\.day cannot be 2020-01-02"):
+        read("day = 2020-01-02")

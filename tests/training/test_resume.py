@@ -15,6 +15,7 @@ from agent_client.errors import InputError, RemoteError
 from agent_client.shaping.settings import AdviceSettings, PotentialSettings
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train, train_or_resume
+from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.signals import Interrupted
 from tests.training.helpers import assert_resumes_exactly, differences, saved
 
@@ -145,3 +146,37 @@ def test_a_run_is_never_overwritten_and_only_the_same_one_is_continued(small):
         resume(settings.run_dir, lr=0.5)
     assert (settings.run_dir / "checkpoint.safetensors").read_bytes() == before
     assert train_or_resume(replace(settings, steps=60)).steps == 60
+
+
+def test_a_callback_that_raises_loses_no_steps(small):
+    def callback(progress):
+        if progress.steps == 60:
+            raise ValueError("mine")
+
+    with pytest.raises(ValueError, match="mine"):
+        train(settings := small(), callback)
+    assert saved(settings.run_dir, "progress")["progress"]["steps"] == 60
+
+
+def test_a_best_policy_newer_than_the_checkpoint_is_not_replaced_by_a_worse_one(small):
+    train(settings := small(steps=6, eval_episodes=1))
+    best = settings.run_dir / "best.safetensors"
+    state = read_checkpoint(best)
+    state["progress"]["best_return"] = 501.0  # As if found just before a kill. CartPole pays at most 500.
+    write_checkpoint(best, state)
+    before = best.read_bytes()
+    assert resume(settings.run_dir, 12).best_return == 501
+    assert best.read_bytes() == before
+
+
+def test_a_policy_alone_cannot_be_resumed(small):
+    train(settings := small(steps=6, eval_episodes=1))
+    (settings.run_dir / "best.safetensors").replace(settings.run_dir / "checkpoint.safetensors")
+    with pytest.raises(InputError, match="holds only a policy"):
+        resume(settings.run_dir, 12)
+
+
+def test_the_suggested_command_survives_a_space_in_the_path(small, tmp_path):
+    train(settings := small(steps=3, run_dir=tmp_path / "my run"))
+    with pytest.raises(InputError, match=r"resume '.*/my run'`"):
+        train(settings)
