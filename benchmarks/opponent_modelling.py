@@ -9,7 +9,7 @@ import argparse
 import functools
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -39,11 +39,11 @@ class Bench:
     out: Path
     server: str
     seeds: Sequence[int]
-    cpu_seconds: float = 0.0
+    cpu_seconds: dict = field(default_factory=dict)
 
     def measure(self, name, how):
         result = remembered(self.out / f"{name}.json", how)
-        self.cpu_seconds += result["cpu_seconds"]
+        self.cpu_seconds[name] = result["cpu_seconds"]
         return result
 
     def train(self, name, settings):
@@ -111,9 +111,31 @@ WATCHING = LemolSettings(
     forecaster="cloning",
     passes=0,
 )
-FITTING = replace(WATCHING, passes=16, model_lr=5e-3, model_batch=4, chunk_episodes=32)
-TRAINING_TRAJECTORIES = 36
+FITTING = replace(WATCHING, summary_size=32, model_batch=4, chunk_episodes=32)
+PHASES = ({"passes": 6, "model_lr": 5e-3}, {"passes": 2, "model_lr": 1e-3})
+TUNED_ON = 16
+"""So many of a run's first trajectories are never held out, because some served to choose the settings above."""
+FROZEN_HELD_OUT = 12
 SWAPPED = "full, with another trajectory's h"
+
+
+def archive_of(run):
+    saved = read_checkpoint(run / "checkpoint.safetensors", ("learner",))["learner"]["archive"]["trajectories"]
+    return [Trajectory(**fields) for fields in saved]
+
+
+def learning_split(bench, seed):
+    """A seed's opponents are held out from a model that is trained on those of the other seeds."""
+    runs = {one: bench.train(f"watch-learning-{one}", replace(WATCHING, seed=one)) for one in bench.seeds}
+    unknown = archive_of(runs.pop(seed))[TUNED_ON:]
+    return [trajectory for run in runs.values() for trajectory in archive_of(run)], unknown
+
+
+def frozen_split(bench, seed):
+    """Within one seed, because to tell two frozen attackers apart is a gain that h has earned."""
+    players = (*WATCHING.players, f"attacker={self_play(bench, seed)}")
+    archive = archive_of(bench.train(f"watch-frozen-{seed}", replace(WATCHING, seed=seed, players=players)))
+    return archive[:-FROZEN_HELD_OUT], archive[-FROZEN_HELD_OUT:]
 
 
 @torch.no_grad()
@@ -124,31 +146,29 @@ def held_out(model, trajectories, swap=False):
     return cross_entropy(logits, chunk.events[..., model.theirs], chunk.mask).item()
 
 
-def fit(run, forecaster, seed):
-    saved = read_checkpoint(run / "checkpoint.safetensors", ("learner",))["learner"]["archive"]["trajectories"]
-    archive = [Trajectory(**fields) for fields in saved]
-    known, unknown = archive[:TRAINING_TRAJECTORIES], archive[TRAINING_TRAJECTORIES:]
-    settings = replace(FITTING, forecaster=forecaster)
+def fit(known, unknown, forecaster, seed):
+    settings, rng = replace(FITTING, forecaster=forecaster), np.random.default_rng(seed)
     torch.manual_seed(seed)
     model = OpponentModel(settings, theirs=5, observed=8, ours=5)
-    trainer = ModelTrainer(settings, model, np.random.default_rng(seed))
-    if forecaster != "untrained":
+    for phase in () if forecaster == "untrained" else PHASES:
+        trainer = ModelTrainer(replace(settings, **phase), model, rng)
         trainer.plan(len(known))
-    while trainer.remaining:
-        trainer.update(known)
+        while trainer.remaining:
+            trainer.update(known)
     return {"own": held_out(model, unknown), "swapped": held_out(model, unknown, swap=True)}
 
 
 def forecasts(bench):
+    if len(bench.seeds) < 2:
+        raise SystemExit("forecasts holds out one seed at a time, so it needs at least two.")
     found = {}
-    for attacker in ("learning", "frozen"):
+    for attacker, split in {"learning": learning_split, "frozen": frozen_split}.items():
         scores = found[attacker] = {}
         for seed in bench.seeds:
-            frozen = (f"attacker={self_play(bench, seed)}",) if attacker == "frozen" else ()
-            settings = replace(WATCHING, seed=seed, players=WATCHING.players + frozen)
-            run = bench.train(f"watch-{attacker}-{seed}", settings)
+            archives = split(bench, seed)
             for forecaster in ("full", "ablated", "clock", "cloning", "untrained"):
-                result = bench.measure(f"{run.name}-{forecaster}", functools.partial(fit, run, forecaster, seed))
+                name = f"fit-{attacker}-{forecaster}-{seed}-of-{'-'.join(map(str, bench.seeds))}"
+                result = bench.measure(name, functools.partial(fit, *archives, forecaster, seed))
                 scores.setdefault(forecaster, []).append(result["own"])
                 if forecaster == "full":
                     scores.setdefault(SWAPPED, []).append(result["swapped"])
@@ -188,9 +208,9 @@ DUELS = {
     "keep-away": Duel(
         {"env": KEEP_AWAY, "batch_size": 128, "num_envs": 32, "seat": "defender"},
         {"chunk_episodes": 32},
-        {"trajectory_episodes": 384, "cycle_trajectories": 3, "passes": 12, "model_lr": 5e-3},
+        {"trajectory_episodes": 384, "cycle_trajectories": 2, "passes": 8, "model_lr": 5e-3},
         episodes=384,
-        trajectories=4,
+        trajectories=2,
     ),
 }
 
@@ -243,7 +263,7 @@ def main():
     with LocalServer("--allow", KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS) as server:
         bench = Bench(arguments.out.resolve(), server.address, arguments.seeds)
         parts[arguments.part](bench)
-    print(f"\n{bench.cpu_seconds / 60:.1f} CPU-minutes in the client")
+    print(f"\n{sum(bench.cpu_seconds.values()) / 60:.1f} CPU-minutes in the client")
 
 
 if __name__ == "__main__":

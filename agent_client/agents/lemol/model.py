@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from agent_client.agents.lemol.settings import LemolSettings
 from agent_client.agents.networks import mlp
 
+_SPAN = 32  # Steps of an episode, or episodes of a trajectory.
+_INPUT_GAIN = 4.0  # An average varies less than its terms.
+
 
 class OpponentModel(nn.Module):
     """Forecasts b from u, which reads this episode's observations, and h, which has read the episodes before it.
@@ -30,11 +33,12 @@ class OpponentModel(nn.Module):
         self.in_episode = nn.LSTM(observed, u, batch_first=True) if u else None
         self.head = mlp([(u or observed) + (h or int(bool(self._clock))), *settings.model_hidden, theirs])
         if self.remembers:
-            self.learning = nn.LSTM(event if self.by_step else 2 * settings.summary_size, h, batch_first=True)
+            inputs, span = (event, _SPAN**2) if self.by_step else (2 * settings.summary_size, _SPAN)
+            self.learning = _averaging_lstm(inputs, h, span)
         if self.remembers and not self.by_step:
             # Two LSTMs and not one bidirectional one, which for ragged episodes needs packing and a far slower kernel.
-            self.forwards = nn.LSTM(event, settings.summary_size, batch_first=True)
-            self.backwards = nn.LSTM(event, settings.summary_size, batch_first=True)
+            self.forwards = _averaging_lstm(event, settings.summary_size, _SPAN)
+            self.backwards = _averaging_lstm(event, settings.summary_size, _SPAN)
 
     def forward(self, observations: Tensor, state: Tensor, recalled: Tensor) -> tuple[Tensor, Tensor]:
         """Logits for `observations`, (episodes, steps, size), each with its own `recalled`; and the state after."""
@@ -60,6 +64,20 @@ class OpponentModel(nn.Module):
 
 def h_of(memory: Tensor) -> Tensor:
     return memory[:, : memory.shape[1] // 2]
+
+
+@torch.no_grad()
+def _averaging_lstm(inputs: int, size: int, span: int) -> nn.LSTM:
+    """An LSTM whose cells start as running means over 1 to `span` steps: chrono initialisation.
+
+    An opponent's habits show only in an average of many actions, and torch's own start forgets half at every step.
+    """
+    lstm = nn.LSTM(inputs, size, batch_first=True)
+    input_gate, forget_gate, _, _ = lstm.get_parameter("bias_ih_l0").chunk(4)
+    forget_gate.copy_(torch.linspace(1, span, size).log())
+    input_gate.copy_(-forget_gate)
+    lstm.get_parameter("weight_ih_l0").chunk(4)[2].mul_(_INPUT_GAIN)
+    return lstm
 
 
 def _run(lstm: nn.LSTM, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
