@@ -1,6 +1,7 @@
 """Which environment a command uses, and where it runs. Imports nothing heavy, because `--help` needs it."""
 
 import ast
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,18 @@ from agent_client.remote.connection import Connection
 if TYPE_CHECKING:
     import gymnasium
 
-_WORDS = {"true": True, "false": False, "null": None}
+_WORDS = {"true": True, "false": False, "null": None, "inf": math.inf, "-inf": -math.inf}
+# The factories take these themselves.
+_RESERVED = (
+    "env_id",
+    "server",
+    "wrappers",
+    "connection",
+    "num_envs",
+    "num_worlds",
+    "autoreset_mode",
+    "vectorization_mode",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +67,8 @@ def _parse_argument(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():
         raise InputError(f"--env-args takes NAME=VALUE, such as is_slippery=false, not {text!r}.")
+    if name in _RESERVED:
+        raise InputError(f"--env-args cannot set {name}, which is not an argument of the environment. See --help.")
     try:
         return name, _WORDS[value] if value in _WORDS else ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError):

@@ -61,7 +61,8 @@ class RunSettings(DemoSettings, EnvSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_range(1, math.inf, "steps", "num_envs", "eval_every", "checkpoint_every", "threads")
+        self.require_range(1, math.inf, "steps", "num_envs", "eval_every", "checkpoint_every")
+        self.require_range(1, 1024, "threads")
         self.require_range(0, math.inf, "seed", "eval_episodes")
         self.require_range(0, 1, "gamma")
         self.require_range(0, 128, "actors")

@@ -11,6 +11,7 @@ from agent_client.agents.optimiser import NonFiniteError
 from agent_client.agents.registry import name_of
 from agent_client.agents.settings import RunSettings
 from agent_client.errors import InputError, StepwireError
+from agent_client.remote.connection import Connection
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.monitor import Monitor
 from agent_client.training.checkpoint import read_checkpoint
@@ -74,7 +75,9 @@ def resume(
         if steps is not None and steps < min(settings.steps, saved["progress"]["steps"]):
             raise InputError(f"--steps is the new total, and the run has already taken {saved['progress']['steps']:,}.")
         changes = {name: value for name, value in {**changes, "steps": steps}.items() if value is not None}
-        changes["server"] = changes.get("server") or still_there(settings.server)
+        changes["server"] = changes.get("server") or still_there(
+            settings.server, changes.get("connection") or Connection()
+        )
         settings = replace(settings, run_dir=folder.path, **changes)
         exporter = _open_exporter(settings, folder, stack)
         run = Run(settings, folder, stack, saved, listen)

@@ -28,7 +28,7 @@ def score_run(
     """Play greedy episodes on the seeds from `seed` up, and return their summary. The video is of the first."""
 
     def adjust(settings: RunSettings) -> RunSettings:
-        where = server or still_there(settings.server)
+        where = server or still_there(settings.server, connection or Connection())
         return replace(settings, server=where, connection=connection or Connection(), device=device)
 
     trained = read_trained(run_dir, best, adjust)

@@ -4,6 +4,8 @@ import logging
 import os
 import socket
 
+from agent_client.errors import InputError
+from agent_client.remote.connection import Connection
 from env_service.wire.endpoints import split_address
 
 _log = logging.getLogger(__name__)
@@ -11,10 +13,13 @@ _log = logging.getLogger(__name__)
 _PROBE_SECONDS = 2.0
 
 
-def still_there(server: str | None) -> str | None:
+def still_there(server: str | None, connection: Connection) -> str | None:
     """The run's own `server` if it still answers and $STEPWIRE_SERVER names no other. Any server gives the same."""
     if server is None or os.environ.get("STEPWIRE_SERVER"):
         return None
+    if connection.token_file:
+        # A run folder may come from a stranger.
+        raise InputError(f"A token goes only to a server that you name. The run used: --server {server}")
     for address in server.split(","):
         try:
             socket.create_connection(split_address(address), _PROBE_SECONDS).close()
