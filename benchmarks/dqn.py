@@ -1,6 +1,6 @@
 """DQN against a real server: the tables and the picture of docs/dqn-results.md.
 
-    python benchmarks/dqn.py [targets] [race] [ablation] [untuned] [--out DIR] [--picture FILE]
+    python benchmarks/dqn.py [targets] [race] [ablation] [untuned] [--seeds N] [--out DIR] [--picture FILE]
 
 Finished runs are kept in the output folder and skipped. Each is `agent-client train dqn` with the defaults, but for
 the arguments below.
@@ -32,7 +32,7 @@ from agent_client.training.scoring import score_run
 
 EPISODES = 100
 FRESH_SEED = 10_000  # Training draws its seeds from above 2²⁰. Run n's demonstrations have 10n to 10n + 9.
-SEEDS, FEWER_SEEDS = 5, 3
+SEEDS = 5  # Of the targets.
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,9 @@ BASELINES = ["Game", "Steps", "Random", "Demonstrator", "Nearest demonstration"]
 class Bench:
     """Measures what the output folder lacks."""
 
-    def __init__(self, out):
+    def __init__(self, out, seeds):
         self.out = out
+        self.seeds = seeds
 
     def runs(self, task, arm, seeds):
         folders = [self._folder(task) / f"{arm}-{task.steps}-{seed}" for seed in range(seeds)]
@@ -168,7 +169,7 @@ def targets(bench):
 def race(bench):
     _, goal = bench.references(LANE)
     rows = []
-    for task, arm, seeds in (LANE, "replay", SEEDS), (LONG_LANE, "none", FEWER_SEEDS):
+    for task, arm, seeds in (LANE, "replay", SEEDS), (LONG_LANE, "none", bench.seeds):
         curves = [run["curve"] for run in bench.runs(task, arm, seeds)]
         steps = [next((step for step, score in curve if score >= goal), math.inf) for curve in curves]
         rows.append([arm, f"{task.steps:,}", spread(steps, ",.0f"), f"{sum(map(math.isfinite, steps))} of {seeds}"])
@@ -176,9 +177,9 @@ def race(bench):
 
 
 def ablation(bench):
-    rows = [[arm, *(scores(bench.runs(task, arm, FEWER_SEEDS)) for task in ABLATED)] for arm in ARMS]
+    rows = [[arm, *(scores(bench.runs(task, arm, bench.seeds)) for task in ABLATED)] for arm in ARMS]
     for arm in "replay", "replay-1", "replay-bad":
-        nearest = [scores(bench.nearest(task, arm, FEWER_SEEDS)) for task in ABLATED]
+        nearest = [scores(bench.nearest(task, arm, bench.seeds)) for task in ABLATED]
         rows.append([arm.replace("replay", "nearest"), *nearest])
     return table(["Arm", *(f"{task.env}, {task.steps:,} steps" for task in ABLATED)], rows)
 
@@ -186,8 +187,8 @@ def ablation(bench):
 def untuned(bench):
     rows = [
         [
-            *baselines(bench, task, FEWER_SEEDS),
-            *(scores(bench.runs(task, arm, FEWER_SEEDS)) for arm in ("replay", "none")),
+            *baselines(bench, task, bench.seeds),
+            *(scores(bench.runs(task, arm, bench.seeds)) for arm in ("replay", "none")),
         ]
         for task in UNTUNED
     ]
@@ -199,7 +200,7 @@ def draw(bench, path):
     for axes, task in zip(figure.subplots(1, 3), (CAR, LANDER, LANE), strict=True):
         arms = {"10 demonstrations": bench.runs(task, "replay", SEEDS)}
         if task is LANE:
-            arms["none"] = bench.runs(LONG_LANE, "none", FEWER_SEEDS)
+            arms["none"] = bench.runs(LONG_LANE, "none", bench.seeds)
         for (label, runs), colour in zip(arms.items(), COLOURS, strict=False):
             end = min(run["curve"][-1][0] for run in runs)  # Past it, the best runs would be missing.
             steps, (low, middle, high) = band([[point for point in run["curve"] if point[0] <= end] for run in runs])
@@ -219,12 +220,15 @@ PARTS = {"targets": targets, "race": race, "ablation": ablation, "untuned": untu
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; left out, all")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of each arm, outside the targets")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark-dqn"), help="where results are kept")
     parser.add_argument("--picture", type=Path, help="draw the curves of targets and race to this file")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part called {', '.join(sorted(unknown))}")
-    bench = Bench(arguments.out)
+    if arguments.seeds < 1:
+        parser.error("--seeds must be at least 1")
+    bench = Bench(arguments.out, arguments.seeds)
     for part in arguments.parts or PARTS:
         print(PARTS[part](bench), end="\n\n", flush=True)
     if arguments.picture:
