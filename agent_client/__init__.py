@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agent_client.agents.ddpg.settings import DdpgSettings
     from agent_client.agents.dqn.settings import DqnSettings
+    from agent_client.agents.naf.settings import NafSettings
     from agent_client.errors import (
         AccessDenied,
         EncodeError,
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
         SnapshotError,
         StepwireError,
     )
+    from agent_client.imagination.settings import ImaginationSettings
     from agent_client.remote.connection import Connection
     from agent_client.remote.env import RemoteEnv
     from agent_client.remote.factory import make, make_vec
@@ -33,6 +36,9 @@ if TYPE_CHECKING:
 
 # Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
 _HOMES = {
+    "agents.ddpg.settings": ["DdpgSettings"],
+    "agents.naf.settings": ["NafSettings"],
+    "imagination.settings": ["ImaginationSettings"],
     "agents.dqn.settings": ["DqnSettings"],
     "errors": [
         "AccessDenied",
@@ -64,12 +70,15 @@ _HOMES = {
 __all__ = [
     "AccessDenied",
     "Connection",
+    "DdpgSettings",
     "DqnSettings",
     "EncodeError",
     "EnvironmentCrashed",
     "EpisodeLost",
+    "ImaginationSettings",
     "InputError",
     "LimitError",
+    "NafSettings",
     "PlayerMissing",
     "Progress",
     "ProtocolError",
