@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agent_client.agents.ddpg.settings import DdpgSettings
     from agent_client.agents.dqn.settings import DqnSettings
+    from agent_client.agents.hmat.settings import HmatSettings
+    from agent_client.agents.lectr.settings import LectrSettings
+    from agent_client.agents.lemol.settings import LemolSettings
+    from agent_client.agents.maddpg.settings import MaddpgSettings
     from agent_client.agents.naf.settings import NafSettings
     from agent_client.errors import (
         AccessDenied,
@@ -37,9 +41,12 @@ if TYPE_CHECKING:
 # Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
 _HOMES = {
     "agents.ddpg.settings": ["DdpgSettings"],
-    "agents.naf.settings": ["NafSettings"],
-    "imagination.settings": ["ImaginationSettings"],
     "agents.dqn.settings": ["DqnSettings"],
+    "agents.hmat.settings": ["HmatSettings"],
+    "agents.lectr.settings": ["LectrSettings"],
+    "agents.lemol.settings": ["LemolSettings"],
+    "agents.maddpg.settings": ["MaddpgSettings"],
+    "agents.naf.settings": ["NafSettings"],
     "errors": [
         "AccessDenied",
         "EncodeError",
@@ -54,6 +61,7 @@ _HOMES = {
         "SnapshotError",
         "StepwireError",
     ],
+    "imagination.settings": ["ImaginationSettings"],
     "remote.connection": ["Connection"],
     "remote.env": ["RemoteEnv"],
     "remote.factory": ["make", "make_vec"],
@@ -75,9 +83,13 @@ __all__ = [
     "EncodeError",
     "EnvironmentCrashed",
     "EpisodeLost",
+    "HmatSettings",
     "ImaginationSettings",
     "InputError",
+    "LectrSettings",
+    "LemolSettings",
     "LimitError",
+    "MaddpgSettings",
     "NafSettings",
     "PlayerMissing",
     "Progress",

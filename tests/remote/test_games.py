@@ -67,6 +67,8 @@ def test_pettingzoos_own_tests_pass(server):
     for env_id in ("mpe/simple_spread-v4", "stepwire/BoxPush-v0", "test/Relay-v0"):
         with agent_client.make_parallel(env_id, server=server) as game:
             parallel_api_test(game, 60)
+    # The seed test does not seed the actions of an agent that enters late, as one of Relay's does.
+    for env_id in ("mpe/simple_spread-v4", "stepwire/BoxPush-v0"):
         parallel_seed_test(lambda env_id=env_id: agent_client.make_parallel(env_id, server=server))
     with agent_client.make_aec("classic/connect_four-v3", server=server) as game:
         api_test(game, 30)

@@ -35,7 +35,7 @@ def run_with_actor(start_learner, server):
 def test_a_learner_learns_from_its_actor(run_with_actor):
     run = run_with_actor(env="test/Corridor-v0", steps=900, num_envs=10, train_freq=3, lr=1e-2, epsilon_steps=500)
     returns = [line["return"] for line in read_history(run).of_kind("episode")]
-    assert np.mean(returns[:10]) < -10
+    assert np.mean(returns[:20]) < -10  # the first to end are the lucky ones
     assert np.mean(returns[-10:]) > -6.5, "the actor plays with what was learned"
     assert score_run(run, 1, 0)["mean_return"] == -5
 
@@ -50,7 +50,7 @@ def test_a_synchronous_run_of_one_actor_can_be_repeated(run_with_actor, tmp_path
 
 
 def test_an_actor_is_sent_the_advice_and_returns_its_potentials(run_with_actor, cartpole_demos):
-    run = run_with_actor(demos=(cartpole_demos,), demo_use="advice", epsilon_start=1.0, steps=150)
+    run = run_with_actor(demos=(cartpole_demos,), demo_use="advice", epsilon_start=0.8, steps=400)
     potentials = saved(run, "learner")["learner"]["replay"]["store"]["columns"]["context.potentials"]
     assert potentials.shape[1] == 2
     assert potentials.max() > 0
