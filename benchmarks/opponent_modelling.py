@@ -58,10 +58,13 @@ class Bench:
         return self.measure(f"{name}-score", lambda: score_run(folder, episodes, 10_000))["seat_returns"]
 
 
+def margin(values):
+    """Half of the 95% interval of the mean over seeds, by Student's t."""
+    return stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else float("nan")
+
+
 def interval(values, digits=1):
-    """The mean over seeds, and its 95% interval by Student's t."""
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else float("nan")
-    return f"{statistics.fmean(values):.{digits}f} ± {half:.{digits}f}".replace("-", "−")
+    return f"{statistics.fmean(values):.{digits}f} ± {margin(values):.{digits}f}".replace("-", "−")
 
 
 def self_play(bench, seed):
@@ -248,7 +251,7 @@ def returns(bench):
         ]
         print(f"\n{name}\n\n{table(['Our seat', 'Return', 'Gain'], rows)}")
         print(f"LeMOL's forecasts were right in {interval(100 * scores['accuracy'], 0)}% of steps.")
-        if gains["Oracle"].min() > 0:
+        if gains["Oracle"].mean() > margin(gains["Oracle"]):
             print(f"Its share of the oracle's gain: {interval(100 * gains['LeMOL'] / gains['Oracle'], 0)}%")
 
 
