@@ -46,7 +46,7 @@ def commands(program):
     for page in PAGES:
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
             for line in block.replace("\\\n", " ").splitlines():
-                if line.startswith(program) and "[--" not in line:  # not a synopsis
+                if line.startswith(program) and not re.search(r"\[--|\$", line):  # a synopsis, or needs a shell
                     yield shlex.split(line.removeprefix(program).rstrip("& "), comments=True)
 
 
