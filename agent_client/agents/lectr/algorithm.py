@@ -1,5 +1,7 @@
 """LeCTR's parts, put together."""
 
+import logging
+
 import numpy as np
 
 from agent_client.agents.lectr.advisers import Advisers
@@ -11,6 +13,8 @@ from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.learner import TeacherLearner
 from agent_client.agents.teaching.policy import TeachingPolicy
 
+_log = logging.getLogger(__name__)
+
 
 class Lectr(Teaching[LectrSettings]):
     teacher_meaning = ("probes", "fixed_probes", "novice_seat")
@@ -21,4 +25,6 @@ class Lectr(Teaching[LectrSettings]):
     def make_source(
         self, envs: Envs, policy: TeachingPolicy, learner: TeacherLearner, rng: np.random.Generator
     ) -> LectrSessions:
+        if len(self.settings.expert.lessons) == 1 and self.settings.novice_seat is None:
+            _log.warning("Both seats start as experts of one lesson. Give two --expert.lessons, or a --novice-seat.")
         return LectrSessions(self.settings, policy, envs, self.make_envs, rng)

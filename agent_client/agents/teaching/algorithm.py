@@ -22,7 +22,7 @@ from agent_client.saving import State
 S = TypeVar("S", bound=TeachingSettings)
 
 # Networks that were trained with other values of these would load, and mean something else.
-_MEANING = ("worker", "period", "time_feature", "value_range", "hidden")
+_MEANING = ("worker", "period", "time_feature", "value_range", "hidden", "gamma")
 
 
 class Teaching(Algorithm[S]):
@@ -60,6 +60,9 @@ class Teaching(Algorithm[S]):
             raise InputError(f"{source} has not finished training its experts. Resume it first.")
         if part == "teacher" and theirs["advice"] != "learned":
             raise InputError(f"{source} trained no teacher: it ran with --advice {theirs['advice']}.")
+        idle = 0 if theirs.get("imitation_updates") else theirs["teacher"]["critic_first"]
+        if part == "teacher" and theirs["teacher_run"] is None and saved["progress"]["updates"] <= idle:
+            raise InputError(f"The teacher of {source} has not begun to learn. Resume that run with more --steps.")
         pairs = {name: (theirs[name], getattr(self.settings, name)) for name in meaning}
         pairs["expert.tied"] = theirs["expert"]["tied"], self.settings.expert.tied
         for name, (was, now) in pairs.items():

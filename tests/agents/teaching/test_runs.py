@@ -53,9 +53,20 @@ def test_a_saved_teacher_teaches_a_new_student_frozen(hmat, tmp_path):
     assert train(hmat(steps=24, seed=1, run_dir=lesson, teacher_run=source)).updates == 0
     changed = differences(saved(source, "policy"), saved(lesson, "policy"))
     assert {path.split("/")[2] for path in changed} == {"team"}
-    for changes, cause in ({"period": 3}, "--period 2, and this run has 3"), ({"budget": 9}, "other sizes"):
+    for changes, cause in (
+        ({"period": 3}, "--period 2, and this run has 3"),
+        ({"budget": 9}, "other sizes"),
+        ({"gamma": 0.5}, "--gamma 0.8"),
+    ):
         with pytest.raises(InputError, match=cause):
             train(hmat(run_dir=tmp_path / "other", teacher_run=source, **changes))
+
+
+def test_a_teacher_that_has_learned_nothing_is_refused(lectr, tmp_path, caplog):
+    train(lectr(steps=1))
+    assert "experts of one lesson" in caplog.text
+    with pytest.raises(InputError, match="has not begun to learn"):
+        train(lectr(run_dir=tmp_path / "other", teacher_run=tmp_path / "run"))
 
 
 def test_arms_share_their_students_and_seeds(hmat, tmp_path):
