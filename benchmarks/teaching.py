@@ -92,13 +92,14 @@ def box(bench, seed):
 
 
 def warm(bench, seed):
-    """A teacher that imitates g* throughout its first session, and the same one after further sessions of TD3."""
+    """A teacher that imitates g* throughout its first session, and the same one after two more of TD3."""
     settings = one_box(bench, seed)
+    session = settings.num_envs * settings.rounds * 50
     warmed = replace(settings, imitation_updates=settings.rounds * settings.teacher.updates)
     arms = {
         NONE: {"advice": "none"},
-        "Warm start alone": bench.teacher("box-start", warmed, steps=settings.num_envs * settings.rounds * 50),
-        "Warm start, then learned": bench.teacher("box-warm", warmed),
+        "Warm start alone": bench.teacher("box-start", warmed, steps=session),
+        "Warm start, then learned": bench.teacher("box-warm", warmed, steps=3 * session),
     }
     return teach_one_box(bench, settings, arms)
 
@@ -124,10 +125,10 @@ def corridor(bench, seed):
         "Copy the expert": {**learned, "advice": "expert"},
         "Shuffled rewards": bench.teacher("corridor-shuffled", shuffled(settings)),
         "Script": {**learned, "advice": "scripted"},
-        "Learned from value gain alone": bench.teacher("corridor-gain", settings, task_reward_weight=0.0),
+        "Learned with task reward": bench.teacher("corridor-task", settings, task_reward_weight=10.0),
         "Learned": learned,
     }
-    return bench.teach("corridor", settings, 32, 30, arms)
+    return bench.teach("corridor", settings, 128, 30, arms)
 
 
 def two_boxes(bench, seed):
@@ -146,34 +147,35 @@ def number(value):
 
 
 def rounds_to_reach(curve, level):
-    """The rounds played by the time that the mean of the last three evaluations is at least `level`."""
-    reached = np.flatnonzero(np.convolve(curve, np.ones(3) / 3, "valid") >= level - 1e-9)
-    return reached[0] + 2 if len(reached) else "never"
+    """The rounds after which the mean of the last three evaluations is at least `level`, and stays so."""
+    means = np.convolve(curve, np.ones(3) / 3, "valid")
+    below = np.flatnonzero(means < level - 1e-9)
+    first = below[-1] + 1 if len(below) else 0
+    return first + 2 if first < len(means) else "never"
 
 
 def report(by_seed):
-    """The last arm is the one on trial. Differences are paired, student by student."""
+    """Leads are paired, student by student."""
     arms = {
         arm: {key: np.concatenate([found[arm][key] for found in by_seed]) for key in MEASURES} for arm in by_seed[0]
     }
     curves = {arm: measures["unadvised_return"] for arm, measures in arms.items()}
-    *_, tried = arms
+    tried = [arm for arm in arms if "learned" in arm.lower() or arm.startswith("Expert")]
     final = curves[NONE][:, -3:].mean()
     rows = [
         [
             arm,
             interval(curve.mean(axis=1)),
-            ", ".join(number(np.mean(found[arm]["unadvised_return"])) for found in by_seed),
-            "" if arm == tried else interval((curves[tried] - curve).mean(axis=1)),
+            *("" if one == arm else interval((curves[one] - curve).mean(axis=1)) for one in tried),
             number(curve[:, -3:].mean()),
             rounds_to_reach(curve.mean(axis=0), final),
             *(number(arms[arm][key].mean()) for key in MEASURES[1:]),
         ]
         for arm, curve in curves.items()
     ]
-    header = ["Advice", "Area", "By seed", f"{tried}, ahead by", "Final", "Rounds to the unadvised final"]
+    header = ["Advice", "Area", *(f"Lead of {one}" for one in tried), "Final", "Rounds to the unadvised final"]
     print(table([*header, "Return with advice", "Advice rate", "Teacher's reward"], rows), end="\n\n")
-    blocks = np.array_split(np.arange(curves[NONE].shape[1]), min(curves[NONE].shape[1], 6))
+    blocks = np.array_split(np.arange(curves[NONE].shape[1]), 6 if curves[NONE].shape[1] % 6 == 0 else 4)
     rows = [[arm, *(interval(curve[:, block].mean(axis=1)) for block in blocks)] for arm, curve in curves.items()]
     print(table(["Rounds", *(f"{block[0]}–{block[-1]}" for block in blocks)], rows))
 

@@ -24,7 +24,7 @@ class LectrSettings(TeachingSettings):
     threshold_quantile: float = 0.5
     """Advice pays if it leads to a value above this quantile of those in a first session without advice."""
     task_reward_weight: float = 0.0
-    """The weight with which the game's own reward is added to the advisers'. It takes away the gain in stalling."""
+    """The weight with which the game's own reward is added to the advisers', so that stalling pays less."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
