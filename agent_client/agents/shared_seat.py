@@ -56,7 +56,12 @@ class SharedSeat:
         observations, rewards, terminated, truncated, info = self._envs.step_wait()
         everyone = np.ones((self.num_envs, len(self._blank)), bool)
         # A step that was lost reports no actions, and is never stored.
-        info = {"actions": self._unplayed, **info, "present": everyone, "seat_terminated": everyone & terminated[:, None]}
+        info = {
+            "actions": self._unplayed,
+            **info,
+            "present": everyone,
+            "seat_terminated": everyone & terminated[:, None],
+        }
         return {**self._blank, self._seat: observations}, rewards, terminated, truncated, info
 
     def render(self) -> Any:
