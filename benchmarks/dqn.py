@@ -81,6 +81,10 @@ class Bench:
             for seed, folder in enumerate(folders)
         ]
 
+    def finished(self, task, arm):
+        """The runs that there are. It starts none."""
+        return [json.loads(path.read_text()) for path in self._folder(task).glob(f"{arm}-{task.steps}-*.json")]
+
     def nearest(self, task, arm, seeds):
         """The scores of the nearest-demonstration policy, on the demonstrations of that arm's runs."""
         paths = [self._folder(task) / f"nearest-{arm}-{seed}.json" for seed in range(seeds)]
@@ -198,10 +202,12 @@ def untuned(bench):
 def draw(bench, path):
     figure = Figure((10, 2.9), layout="constrained")
     for axes, task in zip(figure.subplots(1, 3), (CAR, LANDER, LANE), strict=True):
-        arms = {"10 demonstrations": bench.runs(task, "replay", SEEDS)}
+        arms = {"10 demonstrations": bench.finished(task, "replay")}
         if task is LANE:
-            arms["none"] = bench.runs(LONG_LANE, "none", bench.seeds)
+            arms["none"] = bench.finished(LONG_LANE, "none")
         for (label, runs), colour in zip(arms.items(), COLOURS, strict=False):
+            if not runs:
+                continue
             end = min(run["curve"][-1][0] for run in runs)  # Past it, the best runs would be missing.
             steps, (low, middle, high) = band([[point for point in run["curve"] if point[0] <= end] for run in runs])
             axes.plot(steps, middle, color=colour, marker="o", markersize=3, label=label)
@@ -222,14 +228,14 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; left out, all")
     parser.add_argument("--seeds", type=int, default=3, help="runs of each arm, outside the targets")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark-dqn"), help="where results are kept")
-    parser.add_argument("--picture", type=Path, help="draw the curves of targets and race to this file")
+    parser.add_argument("--picture", type=Path, help="draw the finished runs of targets and race; alone, run nothing")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part called {', '.join(sorted(unknown))}")
     if arguments.seeds < 1:
         parser.error("--seeds must be at least 1")
     bench = Bench(arguments.out, arguments.seeds)
-    for part in arguments.parts or PARTS:
+    for part in arguments.parts or ([] if arguments.picture else PARTS):
         print(PARTS[part](bench), end="\n\n", flush=True)
     if arguments.picture:
         draw(bench, arguments.picture)
