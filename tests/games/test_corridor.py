@@ -1,5 +1,4 @@
 import pettingzoo
-import pytest
 
 import env_service.games  # noqa: F401
 from agent_client.demos import Game, scripted_policy
