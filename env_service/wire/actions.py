@@ -90,5 +90,5 @@ def _off_by_rounding(space: spaces.Box, array: np.ndarray[Any, Any]) -> bool:
         return False
     sizes = [np.abs(np.nan_to_num(bound, posinf=0, neginf=0)) for bound in (space.low, space.high)]
     with np.errstate(over="ignore"):
-        slack = 4 * np.finfo(space.low.dtype).eps * np.maximum(*sizes)
+        slack = 4 * np.spacing(np.ones_like(space.low)) * np.maximum(*sizes)
         return bool(((space.low - slack <= array) & (array <= space.high + slack)).all())
