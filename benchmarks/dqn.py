@@ -200,7 +200,7 @@ def untuned(bench):
 
 
 def draw(bench, path):
-    figure = Figure((10, 2.9), layout="constrained")
+    figure = Figure((10, 3.2), layout="constrained")
     for axes, task in zip(figure.subplots(1, 3), (CAR, LANDER, LANE), strict=True):
         arms = {"10 demonstrations": bench.finished(task, "replay")}
         if task is LANE:
@@ -217,7 +217,7 @@ def draw(bench, path):
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("greedy return")
-    figure.axes[-1].legend(loc="lower right", frameon=False)
+    figure.legend(*figure.axes[-1].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=100)
 
 
