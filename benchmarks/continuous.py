@@ -50,7 +50,7 @@ TASKS = {
         "--steps 6000 --gamma 0.95 --noise-scale 0.15 --margin 0.1 --learning-starts 500",
         DEMO_ARMS,
     ),
-    "pendulum": Task(EnvSettings(env="Pendulum-v1"), "--steps 10000", {"ddpg": "ddpg", "naf": "naf"}),
+    "pendulum": Task(EnvSettings(env="Pendulum-v1"), "--steps 10000", {"ddpg": "ddpg", "naf": "naf --steps 6000"}),
     "dense": Task(
         EnvSettings(env="stepwire/Reach-v0"),
         "--steps 1500 --num-envs 1 --learning-starts 200 --gamma 0.9 --lr 0.001 --batch-size 64 --updates-per-step 5 "
@@ -59,7 +59,7 @@ TASKS = {
             "imagination": "naf --imagination.steps 1500 --imagination.every 2 --imagination.rollouts 20 "
             "--imagination.length 50 --imagination.noise-scale 1 --imagination.replay-size 50000",
             "usual-updates": "naf",
-            "same-updates": "naf --updates-per-step 30",
+            "same-updates": "naf --updates-per-step 30 --steps 900",
         },
         REACH_THRESHOLD,
     ),
