@@ -1,6 +1,6 @@
 """DQN against a real server: the tables and the picture of docs/dqn-results.md.
 
-    python benchmarks/dqn.py [targets] [race] [ablation] [untuned] [--seeds N] [--out DIR] [--picture FILE]
+    python benchmarks/dqn.py [targets] [race] [ablation] [uses] [untuned] [--seeds N] [--out DIR] [--picture FILE]
 
 Finished runs are kept in the output folder and skipped. Each is `agent-client train dqn` with the defaults, but for
 the arguments below.
@@ -188,6 +188,12 @@ def ablation(bench):
     return table(["Arm", *(f"{task.env}, {task.steps:,} steps" for task in ABLATED)], rows)
 
 
+def uses(bench):
+    """The main arms again, on a game in which demonstrations matter."""
+    rows = [[arm, scores(bench.runs(LANDER, arm, bench.seeds))] for arm in ("none", "replay", "advice", "both")]
+    return table(["Arm", f"{LANDER.env}, {LANDER.steps:,} steps"], rows)
+
+
 def untuned(bench):
     rows = [
         [
@@ -221,7 +227,7 @@ def draw(bench, path):
     figure.savefig(path, dpi=100)
 
 
-PARTS = {"targets": targets, "race": race, "ablation": ablation, "untuned": untuned}
+PARTS = {"targets": targets, "race": race, "ablation": ablation, "uses": uses, "untuned": untuned}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
