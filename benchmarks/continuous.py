@@ -40,7 +40,7 @@ DEMO_ARMS = {
     "both": "ddpg --demos DEMOS",
     "ddpgfd": "ddpg --demos DEMOS --demo-use replay",
     "pretraining": "ddpg --demos DEMOS --demo-use pretrain",
-    "no-demos": "ddpg --prioritised True",
+    "no-demos": "ddpg --prioritised",
     "clone": "ddpg --demos DEMOS --demo-use pretrain --critic-updates 0 --steps 1",
 }
 TASKS = {

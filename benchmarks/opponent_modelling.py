@@ -114,7 +114,7 @@ WATCHING = LemolSettings(
     forecaster="cloning",
     passes=0,
 )
-FITTING = replace(WATCHING, summary_size=32, model_batch=4, chunk_episodes=32)
+FITTING = replace(WATCHING, summary_size=32, model_batch_size=4, chunk_episodes=32)
 PHASES = ({"passes": 6, "model_lr": 5e-3}, {"passes": 2, "model_lr": 1e-3})
 TUNED_ON = 16
 """So many of a run's first trajectories are never held out, because some served to choose the settings above."""

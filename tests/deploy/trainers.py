@@ -4,8 +4,8 @@
 RECORDINGS = {"discrete": "--env MountainCar-v0 --policy expert", "continuous": "--env Pendulum-v1 --policy random"}
 
 _TEAMS = (
-    "--env stepwire/BoxPush-v0 --num-envs 2 --rounds 3 --warm-up-rounds 1 --judged-episodes 2 --hidden 8 "
-    "--task.batch-size 4 --expert.worlds 2 --expert.rounds 2 --expert.random-rounds 1 --expert.updates 2 "
+    "--env stepwire/BoxPush-v0 --num-envs 2 --rounds 3 --warmup-rounds 1 --judged-episodes 2 --hidden 8 "
+    "--task.batch-size 4 --expert.num-envs 2 --expert.rounds 2 --expert.warmup-rounds 1 --expert.updates 2 "
     "--expert.batch-size 4 --teacher.updates 2 --teacher.critic-first 0 --teacher.batch-size 2"
 )
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import tyro
+
 from agent_client.agents.continuous.settings import ContinuousSettings
 
 
@@ -25,7 +27,7 @@ class DdpgSettings(ContinuousSettings):
     """The deviation of the noise on the target's action. TD3 uses 0.2."""
     actor_delay: int = 1
     """Updates of the critic for each of the actor. TD3 uses 2."""
-    prioritised: bool | None = None
+    prioritised: tyro.conf.DisallowNone[bool | None] = None
     """Replay transitions by their priority. Left out: only if demonstrations are replayed."""
     priority_alpha: float = 0.3
     """The power of the priorities."""

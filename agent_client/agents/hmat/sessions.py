@@ -34,15 +34,12 @@ class HmatSessions(Sessions[HmatSettings]):
     saved = (*Sessions.saved, "_judged", "_advised", "_spent")
 
     @property
-    def novice(self) -> int:
-        return self.settings.student_seat
-
-    @property
     def judged_teams(self) -> int:
         return 2 * self.teams  # The temporary students, and the real ones.
 
     def make_td3(self, team: Team) -> Td3:
-        return Td3(team, {self.novice: (self.novice,)}, self.settings.task, self.settings.student_imitation)
+        student = self.settings.student_seat
+        return Td3(team, {student: (student,)}, self.settings.task, self.settings.student_imitation)
 
     def forget(self) -> None:
         super().forget()
@@ -129,7 +126,7 @@ class HmatSessions(Sessions[HmatSettings]):
             if settings.trains_teacher:
                 # A round has one reward, so noise shows in it only if it stays the same throughout.
                 return actor.head.explore(
-                    action, self.rng(Stream.ADVISING), settings.teacher.noise, settings.teacher.epsilon
+                    action, self.rng(Stream.ADVISING), settings.teacher.noise_scale, settings.teacher.epsilon
                 )
             return action
         what = head.random(rng, (self.teams, 1)) if settings.advice == "random" else view.expert_goal

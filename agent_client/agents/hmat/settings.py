@@ -12,7 +12,7 @@ from agent_client.errors import InputError
 class ManagerSettings(Td3Settings):
     """How the student's manager learns."""
 
-    critic_lr: float = 1e-2
+    lr: float = 1e-2
     """Adam's learning rate for the critics."""
     batch_size: int = 32
     """Transitions in each update."""
@@ -65,7 +65,6 @@ class HmatSettings(TeachingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_range(0, 1, "student_seat")
         self.require_range(1, math.inf, "window", "budget")
         self.require_range(0, math.inf, "trial_updates", "student_updates", "advice_cost", "imitation_updates")
         self.require_range(0, math.inf, "student_imitation")

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 class Lectr(Teaching[LectrSettings]):
-    teacher_meaning = ("probes", "fixed_probes", "novice_seat")
+    teacher_meaning = ("probes", "fixed_probes", "student_seat")
 
     def make_teacher(self, controls: Controls) -> Advisers:
         return Advisers(self.settings, controls)
@@ -25,6 +25,6 @@ class Lectr(Teaching[LectrSettings]):
     def make_source(
         self, envs: Envs, policy: TeachingPolicy, learner: TeacherLearner, rng: np.random.Generator
     ) -> LectrSessions:
-        if len(self.settings.expert.lessons) == 1 and self.settings.novice_seat is None:
-            _log.warning("Both seats start as experts of one lesson. Give two --expert.lessons, or a --novice-seat.")
+        if len(self.settings.expert.lessons) == 1 and self.settings.student_seat is None:
+            _log.warning("Both seats start as experts of one lesson. Give two --expert.lessons, or a --student-seat.")
         return LectrSessions(self.settings, policy, envs, self.make_envs, rng)

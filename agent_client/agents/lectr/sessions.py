@@ -23,10 +23,6 @@ class LectrSessions(Sessions[LectrSettings]):
     saved = (*Sessions.saved, "_pending", "_best_values")
 
     @property
-    def novice(self) -> int | None:
-        return self.settings.novice_seat
-
-    @property
     def judged_teams(self) -> int:
         return self.teams
 
@@ -114,7 +110,7 @@ class LectrSessions(Sessions[LectrSettings]):
         if settings.advice == "learned" and not self.calibrating:
             outputs = [own[0] for own in advisers.greedy(inputs[None])]
             if settings.trains_teacher:
-                noise, epsilon = settings.teacher.noise, settings.teacher.epsilon
+                noise, epsilon = settings.teacher.noise_scale, settings.teacher.epsilon
                 heads = [actor.head for actor in advisers.actors]
                 outputs = [head.explore(own, rng, noise, epsilon) for head, own in zip(heads, outputs, strict=True)]
             advised, proposals = read_outputs(outputs)
@@ -133,7 +129,8 @@ class LectrSessions(Sessions[LectrSettings]):
 
     def _students(self) -> Sequence[int]:
         """The seats that advice goes to. A novice has none to give."""
-        return (0, 1) if self.novice is None else (self.novice,)
+        only = self.settings.student_seat
+        return (0, 1) if only is None else (only,)
 
     def _script(self, seat: int) -> Callable[[Any], Any]:
         own, settings = self.controls.own, self.settings

@@ -13,8 +13,6 @@ class LectrSettings(TeachingSettings):
 
     rounds: int = 20
     """Rounds in a session. A round has as many steps as the longest episode."""
-    novice_seat: int | None = None
-    """A seat, 0 or 1, that starts each session knowing nothing, and so advises nobody. Left out, there is none."""
     probes: int = 15
     """Joint actions on which the critics are read at each step. For Discrete actions they are all there are."""
     fixed_probes: bool = False
@@ -28,7 +26,7 @@ class LectrSettings(TeachingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_range(0, 1, "novice_seat", "threshold_quantile")
+        self.require_range(0, 1, "threshold_quantile")
         self.require_range(1, math.inf, "probes", "student_updates")
         self.require_range(0, math.inf, "task_reward_weight")
         if self.advice == "scripted" and self.worker:

@@ -47,7 +47,7 @@ class LemolSettings(MaddpgSettings):
     """Adam's learning rate for the model."""
     passes: int = 5
     """Passes over the archive after each cycle."""
-    model_batch: int = 8
+    model_batch_size: int = 8
     """Trajectories drawn together."""
     replacement: bool = False
     """Draw them with replacement."""
@@ -72,7 +72,9 @@ class LemolSettings(MaddpgSettings):
         super().__post_init__()
         self.require_positive("model_lr", "triplet_decay")
         self.require_range(1, math.inf, "cycle_trajectories", "cycles", "summary_size", "memory_size", "model_hidden")
-        self.require_range(1, math.inf, "in_episode_size", "model_batch", "archive_size", "triplet_near", "triplet_far")
+        self.require_range(
+            1, math.inf, "in_episode_size", "model_batch_size", "archive_size", "triplet_near", "triplet_far"
+        )
         self.require_range(0, math.inf, "passes", "triplet_weight")
         self.require_range(0, 1, "oracle_accuracy")
         if self.chunk_episodes < self.slots:  # A chunk's forecasts may reach back into the chunk before, no further.

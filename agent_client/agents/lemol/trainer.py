@@ -35,7 +35,7 @@ class ModelTrainer(Stateful):
 
     def plan(self, archived: int) -> None:
         """Draw the batches of every pass over an archive of so many trajectories."""
-        size = self._settings.model_batch
+        size = self._settings.model_batch_size
         for _ in range(self._settings.passes):
             if self._settings.replacement:
                 order = self._rng.integers(archived, size=-(-archived // size) * size)

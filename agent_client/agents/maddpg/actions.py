@@ -132,4 +132,4 @@ def actions_for(space: gymnasium.Space[Any], seat: str, settings: MaddpgSettings
         and (space.low == 0).all() & (space.high == 1).all()
     ):
         return Simplex(space.low.size, space.dtype)
-    return Squashed(ActionBounds(space, "A learner", f"{seat} in {settings.env}"), settings.action_noise)
+    return Squashed(ActionBounds(space, "A learner", f"{seat} in {settings.env}"), settings.noise_scale)

@@ -48,7 +48,7 @@ class MaddpgSettings(RunSettings):
     """The weight of the actor's mean squared output, which keeps it from saturating."""
     simplex: bool = False
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
-    action_noise: float = 0.3
+    noise_scale: float = 0.3
     """The deviation of the noise on a tanh's actions, where they run from -1 to 1."""
     eval_episodes: int = 32
     """Episodes in each. With 0 there are none, and no best checkpoint."""
@@ -59,7 +59,7 @@ class MaddpgSettings(RunSettings):
         self.require_range(1, math.inf, "hidden", "lr_spread", "batch_size", "train_freq", "warmup_episodes")
         self.require_range(self.warmup_episodes + 1, math.inf, "trajectory_episodes")
         self.require_range(0, 1, "tau")
-        self.require_range(0, math.inf, "logit_penalty", "action_noise")
+        self.require_range(0, math.inf, "logit_penalty", "noise_scale")
         self.roles()
         if self.world is not None and self.seat is None:
             raise InputError("--world needs --seat, the seat that this process holds.")

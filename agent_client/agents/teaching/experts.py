@@ -33,7 +33,7 @@ class ExpertTraining(Stateful):
         self._rng = rng
         self._rounds = 0
         self._td3 = Td3(policy.experts, {0: (0, 1)}, settings.expert)
-        entries = settings.expert.rounds * settings.expert.worlds * policy.controls.decisions
+        entries = settings.expert.rounds * settings.expert.num_envs * policy.controls.decisions
         self._replay = Replay(max(2 * entries, MIN_CAPACITY), rng, max_bytes=int(settings.replay_gib * 2**30))
 
     @property
@@ -42,7 +42,7 @@ class ExpertTraining(Stateful):
 
     def play_round(self) -> None:
         expert = self._settings.expert
-        seeds = self._rng.integers(2**31, size=expert.worlds)
+        seeds = self._rng.integers(2**31, size=expert.num_envs)
         played = [arena.play(seeds, partial(self._explore, lesson)) for lesson, arena in enumerate(self._arenas)]
         entries = _side_by_side([episodes.steps.by_team(1) for episodes in played])
         self._replay.add(entries.transitions().take(np.flatnonzero(entries.live.any(axis=1))))
@@ -55,9 +55,9 @@ class ExpertTraining(Stateful):
 
     def _explore(self, lesson: int, observations: Array) -> Array:
         expert, head = self._settings.expert, self._policy.controls.head
-        epsilon = 1.0 if self._rounds < expert.random_rounds else expert.epsilon
+        epsilon = 1.0 if self._rounds < expert.warmup_rounds else expert.epsilon
         greedy = self._policy.experts.greedy(np.stack([observations] * (lesson + 1)))
-        return np.concatenate([head.explore(own[lesson], self._rng, expert.noise, epsilon) for own in greedy], -1)
+        return np.concatenate([head.explore(own[lesson], self._rng, expert.noise_scale, epsilon) for own in greedy], -1)
 
 
 def _side_by_side(lessons: Sequence[Steps]) -> Steps:

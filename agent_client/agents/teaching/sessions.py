@@ -91,15 +91,10 @@ class Sessions(Stateful, ABC, Generic[S]):
             self.judges = open_arena(self.judged_teams * settings.judged_episodes)
             self._experts: ExpertTraining | None = None
             if settings.trains_experts:
-                arenas = [open_arena(settings.expert.worlds, **one) for one in settings.expert.lesson_arguments()]
+                arenas = [open_arena(settings.expert.num_envs, **one) for one in settings.expert.lesson_arguments()]
                 self._experts = ExpertTraining(settings, policy, arenas, rng)
             self.forget()
             self._stack = stack.pop_all()
-
-    @property
-    @abstractmethod
-    def novice(self) -> int | None:
-        """The seat that starts each session knowing nothing."""
 
     @property
     @abstractmethod
@@ -120,9 +115,9 @@ class Sessions(Stateful, ABC, Generic[S]):
         self.td3 = self.make_td3(self.policy.team)
         self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=int(settings.replay_gib * 2**30))
 
-    def rng(self, stream: Stream, *, for_good: bool = False) -> np.random.Generator:
-        """A generator for this round, or one that is the same in all."""
-        return np.random.default_rng([self._key, stream, *(() if for_good else (self.session, self.round))])
+    def rng(self, stream: Stream) -> np.random.Generator:
+        """A generator for this round. Each call starts it afresh."""
+        return np.random.default_rng([self._key, stream, self.session, self.round])
 
     def seeds(self) -> tuple[Indices, Indices]:
         """This round's: one for each team's play, and those on which all are judged."""
@@ -131,11 +126,10 @@ class Sessions(Stateful, ABC, Generic[S]):
 
     def explore(self, observations: Array, rng: np.random.Generator) -> list[Array]:
         """Each seat's intended decisions, (teams, size)."""
-        task, warming_up = self.settings.task, self.round < self.settings.warm_up_rounds
+        settings, task = self.settings, self.settings.task
+        at_random = settings.student_seat if self.round < settings.warmup_rounds else None
         return [
-            self.controls.head.explore(
-                own[:, 0], rng, task.noise, 1.0 if warming_up and seat == self.novice else task.epsilon
-            )
+            self.controls.head.explore(own[:, 0], rng, task.noise_scale, 1.0 if seat == at_random else task.epsilon)
             for seat, own in enumerate(self.policy.team.greedy(observations[:, None]))
         ]
 
@@ -204,6 +198,6 @@ class Sessions(Stateful, ABC, Generic[S]):
         lessons = len(self.settings.expert.lessons)
         drawn = rng.integers(lessons, size=self.teams)
         team.randomise(rng)
-        for seat in {0, 1} - {self.novice}:
+        for seat in {0, 1} - {self.settings.student_seat}:
             team.actors[seat].adopt(experts.actors[seat], (drawn + seat) % lessons)
             team.critics[seat].adopt(experts.critics[0], (drawn + seat) % lessons)

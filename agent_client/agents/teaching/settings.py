@@ -14,25 +14,25 @@ from agent_client.errors import InputError
 class Td3Settings:
     """One learner by TD3."""
 
+    lr: float = 3e-3
+    """Adam's learning rate for the critics."""
     actor_lr: float = 1e-3
-    """Adam's learning rate for the actors."""
-    critic_lr: float = 3e-3
-    """The same for the critics."""
+    """The same for the actors."""
     batch_size: int = 50
     """Transitions in each update."""
     tau: float = 0.05
     """The share of the way by which the targets follow, every second update."""
     target_noise: float = 0.2
     """The deviation of the noise on the target's actions, which is clipped at 0.5."""
-    noise: float = 0.1
+    noise_scale: float = 0.1
     """The deviation of the exploration noise on continuous actions."""
     epsilon: float = 0.1
     """The share of exploring actions that are random."""
-    saturation_penalty: float = 1e-3
+    logit_penalty: float = 1e-3
     """The weight of the actors' squared outputs, which keeps a tanh or a softmax from losing its slope."""
 
     def __post_init__(self) -> None:
-        self._require_range(0, math.inf, "actor_lr", "critic_lr", "target_noise", "noise", "saturation_penalty")
+        self._require_range(0, math.inf, "actor_lr", "lr", "target_noise", "noise_scale", "logit_penalty")
         self._require_range(1, math.inf, "batch_size")
         self._require_range(0, 1, "tau", "epsilon")
 
@@ -56,23 +56,23 @@ class ExpertSettings(Td3Settings):
     """A team of experts is trained on each: further arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
     tied: bool = True
     """Both seats of such a team share one actor, so that it knows what to do in its partner's place."""
-    worlds: int = 128
+    num_envs: int = 128
     """Episodes in each round, played as one batch."""
     rounds: int = 40
     """Rounds of play and learning."""
-    random_rounds: int = 6
+    warmup_rounds: int = 6
     """The first of them, in which actions are random."""
     updates: int = 100
     """Updates in each round."""
     batch_size: int = 256
     """Transitions in each update."""
-    noise: float = 0.2
+    noise_scale: float = 0.2
     """The deviation of the exploration noise on continuous actions."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_range(1, math.inf, "worlds", "rounds")
-        self._require_range(0, math.inf, "random_rounds", "updates")
+        self._require_range(1, math.inf, "num_envs", "rounds")
+        self._require_range(0, math.inf, "warmup_rounds", "updates")
         if not self.lesson_arguments():
             raise InputError("--expert.lessons needs at least one lesson. '' is the game as it is.")
 
@@ -94,11 +94,11 @@ class TeacherSettings(Td3Settings):
     """Updates of its critics before its actors follow them."""
     batch_size: int = 32
     """Whole rounds (hmat), or steps of all sessions (lectr), in each update."""
+    lr: float = 1e-3
+    """Adam's learning rate for the critics."""
     actor_lr: float = 3e-4
-    """Adam's learning rate for the actors."""
-    critic_lr: float = 1e-3
-    """The same for the critics."""
-    noise: float = 0.3
+    """The same for the actors."""
+    noise_scale: float = 0.3
     """The deviation of the exploration noise on continuous actions."""
     epsilon: float = 0.3
     """The share of exploring actions that are random."""
@@ -122,7 +122,7 @@ class TeachingSettings(RunSettings):
     """Sessions that run side by side, each with a team of its own, in one batch."""
     rounds: int = 24
     """Rounds in a session."""
-    warm_up_rounds: int = 2
+    warmup_rounds: int = 2
     """The first of them, in which a fresh student acts at random."""
     judged_episodes: int = 4
     """Greedy episodes without advice that measure each team in each round, all from the same seeds."""
@@ -145,6 +145,8 @@ class TeachingSettings(RunSettings):
     task: Td3Settings = field(default_factory=Td3Settings)
     expert: ExpertSettings = field(default_factory=ExpertSettings)
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    student_seat: int | None = None
+    """The one seat, 0 or 1, that is advised, and starts each session knowing nothing. Left out: both are experts."""
     advice: Literal["learned", "none", "random", "expert", "scripted"] = "learned"
     """Learn a teacher; or, for comparison, give no advice, random advice, or what the teacher or the game's script
     would do in the student's place."""
@@ -160,8 +162,8 @@ class TeachingSettings(RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_range(1, math.inf, "rounds", "judged_episodes", "hidden", "period", "time_limit")
-        self.require_range(0, math.inf, "warm_up_rounds")
-        self.require_range(0, 1, "advice_share")
+        self.require_range(0, math.inf, "warmup_rounds")
+        self.require_range(0, 1, "student_seat", "advice_share")
         require_rising(self, "value_range")
         unused = {
             "--demos": self.demos,

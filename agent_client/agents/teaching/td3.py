@@ -36,7 +36,7 @@ class Td3(Stateful):
         self._target = Target(team)
         actors = dict.fromkeys(team.actors[seat] for seats in pupils.values() for seat in seats)  # Tied ones once.
         self.actor_optimiser = Adam((p for actor in actors for p in actor.parameters()), settings.actor_lr)
-        self._critic_optimiser = Adam((p for c in pupils for p in team.critics[c].parameters()), settings.critic_lr)
+        self._critic_optimiser = Adam((p for c in pupils for p in team.critics[c].parameters()), settings.lr)
         self._inputs = [actor.inputs for actor in team.actors]
         self._outputs = [actor.head.size for actor in team.actors]
 
@@ -80,7 +80,7 @@ class Td3(Stateful):
                 replayed, actions[seat] = actions[seat], actor.head.squash(outputs, rng)
                 if self._imitation:
                     terms.append(self._imitation * sample.advised * (actions[seat] - replayed).square().sum(-1))
-                terms.append(self._settings.saturation_penalty * outputs.square().mean(-1))
+                terms.append(self._settings.logit_penalty * outputs.square().mean(-1))
             terms.append(-self.team.critics[index].twins(torch.cat([sample.observations, *actions], -1)).squeeze(-1))
         return _total(terms, sample.live)
 

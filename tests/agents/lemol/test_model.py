@@ -140,7 +140,7 @@ def test_the_triplet_loss_and_its_decay():
 @pytest.mark.parametrize("replacement", [False, True])
 def test_passes_cover_the_archive_and_the_short_tail(replacement):
     changes = {"triplet": True, "triplet_near": 1, "triplet_far": 2, "replacement": replacement}
-    settings, model = make(chunk_episodes=3, passes=2, model_batch=2, **changes)
+    settings, model = make(chunk_episodes=3, passes=2, model_batch_size=2, **changes)
     trainer = ModelTrainer(settings, model, np.random.default_rng(0))
     trainer.plan(3)
     draws = trainer.state_dict()["_draws"]

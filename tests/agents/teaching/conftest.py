@@ -19,12 +19,12 @@ def tiny(server, tmp_path):
         "run_dir": tmp_path / "run",
         "num_envs": 2,
         "rounds": 3,
-        "warm_up_rounds": 1,
+        "warmup_rounds": 1,
         "judged_episodes": 2,
         "eval_episodes": 0,
         "hidden": (8,),
         "task": Td3Settings(batch_size=4),
-        "expert": ExpertSettings(worlds=2, rounds=2, random_rounds=1, updates=2, batch_size=4),
+        "expert": ExpertSettings(num_envs=2, rounds=2, warmup_rounds=1, updates=2, batch_size=4),
         "teacher": TeacherSettings(hidden=(8,), updates=2, critic_first=0, batch_size=2, epsilon=0.5),
     }
 

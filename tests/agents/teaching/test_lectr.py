@@ -59,7 +59,7 @@ def test_only_an_advised_agent_above_its_threshold_earns():
 @pytest.mark.parametrize("game", [{}, {"fixed_probes": True}, CORRIDOR])
 def test_records_chain_and_all_four_actors_get_gradients(lectr, start, game):
     settings = lectr(**game)
-    run = start(replace(settings, teacher=replace(settings.teacher, saturation_penalty=0)))
+    run = start(replace(settings, teacher=replace(settings.teacher, logit_penalty=0)))
     records = second_session(run)
     assert run.policy.teacher.thresholds.isfinite().all()
     inputs, following, terminal = (
@@ -83,7 +83,7 @@ def test_records_chain_and_all_four_actors_get_gradients(lectr, start, game):
 
 def test_the_replay_holds_the_executed_action(lectr, start):
     settings = lectr(rounds=1)
-    run = start(replace(settings, teacher=replace(settings.teacher, noise=0, epsilon=0)))
+    run = start(replace(settings, teacher=replace(settings.teacher, noise_scale=0, epsilon=0)))
     with torch.no_grad():
         for actor, bias in zip(run.policy.teacher.actors, ([99], [99, 99, -99], [-99], [99, 99, 99]), strict=True):
             actor.layers[-1][1][:] = torch.tensor(bias)
@@ -94,7 +94,7 @@ def test_the_replay_holds_the_executed_action(lectr, start):
 
 
 def test_sessions_restore_each_seat_from_a_different_lesson(lectr, start):
-    settings = lectr(num_envs=8, rounds=1, advice="none", warm_up_rounds=0)
+    settings = lectr(num_envs=8, rounds=1, advice="none", warmup_rounds=0)
     expert = replace(settings.expert, lessons=("frozen=left", "frozen=right"))
     run = start(replace(settings, expert=expert, task=replace(settings.task, actor_lr=0)))
     experts = copy.deepcopy(run.policy.experts.state_dict())

@@ -116,7 +116,7 @@ def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lect
         gamma=0.9,
         value_range=(0, 1),
         hidden=(32,),
-        novice_seat=1,
+        student_seat=1,
         advice="scripted",
         num_envs=8,
         steps=1,
@@ -124,13 +124,13 @@ def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lect
         expert=ExpertSettings(
             lessons=lessons,
             tied=False,
-            worlds=256,
+            num_envs=256,
             rounds=4,
-            random_rounds=3,
+            warmup_rounds=3,
             updates=100,
             batch_size=128,
             actor_lr=1e-2,
-            critic_lr=1e-2,
+            lr=1e-2,
         ),
     )
     train(settings)

@@ -80,7 +80,7 @@ def test_each_team_learns_its_own_best_joint_action(head):
         torch.eye(3)[torch.tensor([[0, 2], [1, 0]])] if head.choices else torch.tensor([[[0.5], [-0.5]], [[-0.5], [0]]])
     )
     team = make_team(2, head, rng)
-    td3 = Td3(team, BOTH, Td3Settings(actor_lr=1e-2, critic_lr=2e-2))
+    td3 = Td3(team, BOTH, Td3Settings(actor_lr=1e-2, lr=2e-2))
     for update in range(260):
         sample = make_sample(head, rng, lambda actions: -(actions - best[:, None]).square().sum((2, 3)))
         td3.update(sample, rng, actors=update >= 160)
@@ -90,7 +90,7 @@ def test_each_team_learns_its_own_best_joint_action(head):
 def test_imitation_copies_advised_actions_only():
     rng, head = np.random.default_rng(0), Head(reals=1)
     team = make_team(1, head, rng)
-    td3 = Td3(team, {1: (1,)}, Td3Settings(actor_lr=2e-2, critic_lr=0), imitation=10)
+    td3 = Td3(team, {1: (1,)}, Td3Settings(actor_lr=2e-2, lr=0), imitation=10)
     sample = make_sample(head, rng, lambda actions: 0, members=1, size=2)
     sample = sample._replace(actions=torch.tensor([[[0, 0.6], [0, -1]]]), advised=torch.tensor([[1.0, 0]]))
     for _ in range(120):
