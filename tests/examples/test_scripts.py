@@ -18,6 +18,18 @@ def run(script, *arguments):
     return done.stdout
 
 
+def test_no_example_is_left_untested():
+    """A new example needs a test in this folder, and then a place here. Every .toml file is run as it is found."""
+    examples = ROOT / "examples"
+    scripts = {path.relative_to(examples).as_posix() for path in examples.rglob("*.py")}
+    assert scripts == {
+        "minimal_server/server.py",
+        "own_environment/orchard.py",
+        "own_environment/play.py",
+        "sb3_ppo.py",
+    }
+
+
 def test_stable_baselines3_learns_cartpole_through_a_server(server):
     output = run(ROOT / "examples/sb3_ppo.py", "--server", server)
     assert int(re.search(r"mean return (\d+)", output)[1]) >= 150
