@@ -26,9 +26,12 @@ class Adam:
     ) -> None:
         self.lr = lr
         self._parameters = list(parameters)
+        self._weights = [parameter.detach() for parameter in self._parameters]
         self._max_norm = max_norm
         self._weight_decay = weight_decay
         self._steps = torch.zeros((), device=self._parameters[0].device)
+        # As tensors, because a number is converted anew for each tensor that it meets.
+        self._one, self._shrink = torch.ones_like(self._steps), torch.ones_like(self._steps)
         self._moments = {
             "first": [torch.zeros_like(parameter) for parameter in self._parameters],
             "second": [torch.zeros_like(parameter) for parameter in self._parameters],
@@ -48,25 +51,24 @@ class Adam:
                 f"The loss has become non-finite (loss {value:g}, gradient norm {norm:g}). "
                 "Lower the learning rate, or tame large rewards with --signed-log-reward."
             )
-        with torch.no_grad():
-            if norm > self._max_norm:
-                gradients = list(torch._foreach_mul(gradients, self._max_norm / norm))
-            self._steps.add_(1)
-            torch._fused_adam_(
-                self._parameters,
-                gradients,
-                self._moments["first"],
-                self._moments["second"],
-                [],
-                self._moments["steps"],
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.lr,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+        if norm > self._max_norm:
+            gradients = list(torch._foreach_mul(gradients, self._shrink.fill_(self._max_norm / norm)))
+        self._steps.add_(self._one)
+        torch._fused_adam_(
+            self._weights,
+            gradients,
+            self._moments["first"],
+            self._moments["second"],
+            [],
+            self._moments["steps"],
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.lr,
+            weight_decay=self._weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
         return value
 
     def state_dict(self) -> State:

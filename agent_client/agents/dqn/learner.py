@@ -32,6 +32,7 @@ class DqnLearner(Stateful):
         self.online = copy.deepcopy(policy.weights)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._online, self._target = passes_of(self.online), passes_of(self.target)
+        self._online_state, self._target_state = ([*net.state_dict().values()] for net in (self.online, self.target))
         self._latest = [parameter.detach() for parameter in self.online.parameters()]
         self._averaged = [parameter.detach() for parameter in policy.weights.parameters()]
         self.optimiser = Adam(self.online.parameters(), settings.lr, max_norm=10.0)
@@ -67,7 +68,7 @@ class DqnLearner(Stateful):
         if not self._scaled:
             self._scale_inputs(self.replay.observations())
         if self._updates % settings.target_every == 0:
-            self.target.load_state_dict(self.online.state_dict())
+            torch._foreach_copy_(self._target_state, self._online_state)
         if settings.advice_fade_steps:
             self._policy.weights.advice_strength.fill_(linear(1.0, 0.0, settings.advice_fade_steps, steps))
         batch = self.replay.sample(
@@ -78,9 +79,10 @@ class DqnLearner(Stateful):
             demo_share=settings.demo_share,
         )
         margin_weight = linear(settings.margin_weight, settings.margin_weight_end, settings.margin_steps, steps)
-        q, backward = self._online.traced(batch.observations)
-        slopes, errors, statistics = self.loss(batch, q, margin_weight)
-        self.optimiser.step(backward(slopes), statistics["loss"])
+        with torch.inference_mode(not self._online.needs_autograd):
+            q, backward = self._online.traced(self._online.inputs(batch.observations))
+            slopes, errors, statistics = self.loss(batch, q, margin_weight)
+            self.optimiser.step(backward(slopes), statistics["loss"])
         self.replay.set_priorities(batch.rows, errors + 1e-6)
         self._updates += 1
         # A short memory at first, or the mean would hold on to the random start.
@@ -91,18 +93,20 @@ class DqnLearner(Stateful):
     def loss(self, batch: Batch, q: Array, margin_weight: float) -> tuple[Array, Array, dict[str, float]]:
         """The loss's slope in each of `q`, each transition's error for its priority, and the loss among statistics."""
         settings, each, a = self._settings, np.arange(len(q)), batch.actions
-        best = self._advised(self._online.values(batch.next_observations), batch.next_context).argmax(axis=1)
-        ahead = self._advised(self._target.values(batch.next_observations), batch.next_context)[each, best]
+        following = self._online.inputs(batch.next_observations)
+        best = self._advised(self._online.values(following), batch.next_context).argmax(axis=1)
+        ahead = self._advised(self._target.values(following), batch.next_context)[each, best]
         w = self._advised(q, batch.context)
         taken = w[each, a]
-        y = batch.returns + batch.discounts * ahead - settings.gap_boost * (w.max(axis=1) - taken)
+        y = batch.returns + batch.discounts * ahead - settings.gap_boost * (w[each, w.argmax(axis=1)] - taken)
         delta = taken - y
         clipped = delta.clip(-settings.huber_delta, settings.huber_delta)  # The slope of Huber's loss.
         td_weights = batch.weights * batch.rewarded / np.float32(len(q))
-        slopes = np.zeros_like(q)
+        slopes = np.zeros(q.shape, q.dtype)
         slopes[each, a] = td_weights * clipped
         errors = np.abs(delta)
-        statistics = {"loss": float(td_weights @ (clipped * (delta - clipped / 2))), "value": float(taken.mean())}
+        huber = clipped * (delta - clipped / 2)
+        statistics = {"loss": float(td_weights @ huber), "value": float(taken.sum() / len(q))}
 
         if demos := np.count_nonzero(batch.demonstrated):
             raised = w + self._margins[a]

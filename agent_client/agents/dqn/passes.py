@@ -16,18 +16,24 @@ Backward = Callable[[Array], list[Tensor]]
 class Passes:
     """By autograd, which serves any network."""
 
+    needs_autograd = True
+
     def __init__(self, network: QNetwork) -> None:
         self._network = network
         self._device = network.duel.device
 
-    def values(self, states: Array) -> Array:
+    def inputs(self, states: Array) -> Tensor:
+        """What the passes start from. No weight has touched it, so it serves a copy of the network too."""
+        return self._tensor(states)
+
+    def values(self, inputs: Tensor) -> Array:
         """Q, as (batch, actions)."""
         with torch.no_grad():
-            return self.traced(states)[0]
+            return self.traced(inputs)[0]
 
-    def traced(self, states: Array) -> tuple[Array, Backward]:
-        """Q, and the way back from it. That holds until the weights change."""
-        q = self._network(self._tensor(states))
+    def traced(self, inputs: Tensor) -> tuple[Array, Backward]:
+        """Q, and the way back from it. That can be taken once, before the weights change."""
+        q = self._network(inputs)
 
         def backward(slopes: Array) -> list[Tensor]:
             return list(torch.autograd.grad(q, list(self._network.parameters()), self._tensor(slopes)))
@@ -41,31 +47,37 @@ class Passes:
 class DensePasses(Passes):
     """By hand, for vectors. In so small a network, modules and autograd cost more than the arithmetic."""
 
+    needs_autograd = False
+
     def __init__(self, network: QNetwork) -> None:
         super().__init__(network)
         assert isinstance(network.encoder, Standardiser)
-        self._encode, self._duel = network.encoder.encode, network.duel
+        self._standardise = network.encoder.encode
+        self._duel, self._duel_transposed = network.duel, network.duel.T
         linears = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
         # Views, so they follow every change that is made in place.
         self._layers = [(layer.weight.detach(), layer.weight.detach().T, layer.bias.detach()) for layer in linears]
 
-    def values(self, states: Array) -> Array:
-        return self.traced(states)[0]
+    def inputs(self, states: Array) -> Tensor:
+        return self._standardise(states)
 
-    def traced(self, states: Array) -> tuple[Array, Backward]:
-        x = self._encode(states)
-        inputs: list[Tensor] = []
+    def values(self, inputs: Tensor) -> Array:
+        return self.traced(inputs)[0]
+
+    def traced(self, inputs: Tensor) -> tuple[Array, Backward]:
+        x = inputs
+        fed: list[Tensor] = []  # To each layer.
         for _, transposed, bias in self._layers:
-            inputs.append(x.relu_() if inputs else x)
+            fed.append(x.relu_() if fed else x)
             x = torch.addmm(bias, x, transposed)
 
         def backward(slopes: Array) -> list[Tensor]:
-            slope = self._tensor(slopes).mm(self._duel.T)
+            slope = self._tensor(slopes).mm(self._duel_transposed)
             gradients = []
-            for depth in reversed(range(len(inputs))):
-                gradients += [slope.sum(0), slope.T.mm(inputs[depth])]
+            for depth in reversed(range(len(fed))):
+                gradients += [slope.sum(0), slope.T.mm(fed[depth])]
                 if depth:
-                    slope = slope.mm(self._layers[depth][0]).mul_(inputs[depth].sign())
+                    slope = slope.mm(self._layers[depth][0]).mul_(fed[depth].sign_())
             return gradients[::-1]
 
         return x.mm(self._duel).cpu().numpy(), backward

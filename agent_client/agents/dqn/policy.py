@@ -50,7 +50,8 @@ class DqnPolicy:
 
     def values(self, states: Array, potentials: Array | None = None, network: Passes | None = None) -> Array:
         """Q + Φ, by the policy's own network unless another is given."""
-        return self.advised((network or self._passes).values(states), potentials)
+        network = network or self._passes
+        return self.advised(network.values(network.inputs(states)), potentials)
 
     def advised(self, q: Array, potentials: Array | None) -> Array:
         """Q + Φ, with Φ as far as it has faded."""

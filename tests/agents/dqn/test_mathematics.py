@@ -129,7 +129,7 @@ def test_the_passes_by_hand_equal_those_of_autograd(hidden):
     # Changes made after the passes were.
     policy.weights.load_state_dict({name: 2 * part for name, part in policy.weights.state_dict().items()})
     policy.weights.encoder.fit(3 * states + 1)
-    (q, backward), (true_q, true_backward) = by_hand.traced(states), by_autograd.traced(states)
+    (q, backward), (true_q, true_backward) = (way.traced(way.inputs(states)) for way in (by_hand, by_autograd))
     torch.testing.assert_close([q, *backward(slopes)], [true_q, *true_backward(slopes)])
 
 
