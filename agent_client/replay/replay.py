@@ -131,7 +131,8 @@ class Replay:
             rows = np.empty(0, np.int64)
             while len(rows) < count:  # About half of the rows at most have no step.
                 drawn = self._rng.integers(start, stop, count + count // 4 + 1)
-                rows = np.concatenate([rows, drawn[self._store.has_step(drawn)]])
+                drawn = drawn[self._store.has_step(drawn)]
+                rows = np.concatenate([rows, drawn]) if len(rows) else drawn
             return rows[:count], np.ones(count, np.float32)
         low, high = self._tree.total_before(start), self._tree.total_before(stop)
         rows = self._tree.find(low + (np.arange(count) + self._rng.random(count)) * ((high - low) / count))

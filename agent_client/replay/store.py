@@ -7,6 +7,7 @@ end, nor the place where an episode was lost.
 """
 
 import logging
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Store:
         self.written = 0  # Rows ever written, protected ones included. A row's serial is the count before it.
         self._max_bytes = max_bytes
         self._columns: dict[str, Array] = {}
+        self._context: Fields = {}  # Some of those columns, by the names that a batch gives them.
+        self._extras: Fields = {}
         self._newest: dict[int, tuple[int, int]] = {}  # For an unfinished episode: its newest state's serial and time.
 
     @property
@@ -44,42 +47,43 @@ class Store:
 
     def append(self, new: Transitions) -> tuple[Indices, Indices]:
         """Keep `new`, which must not lap itself in the ring. Return the rows of its states and next states."""
-        states = _state_columns(new.observations, new.context, np.zeros(len(new), bool))
-        steps = {
-            "action": new.actions,
-            "reward": new.rewards.astype(np.float32),
-            "rewarded": np.full(len(new), new.rewarded),
-            **{f"extra.{name}": array for name, array in new.extras.items()},
-        }
         if not self._columns:
-            self._allocate({**states, **steps, "next": new.times.astype(np.int64)})
-        rows, next_rows, opens = self._place(new)
-        self._write(next_rows, _state_columns(new.next_observations, new.next_context, new.terminated))
-        self._columns["next"][next_rows] = next_rows
-        self._columns["reward"][next_rows] = 0
-        if opens.any():
-            self._write(rows[opens], {name: array[opens] for name, array in states.items()})
-        self._write(rows, {**steps, "next": next_rows})
+            self._allocate(_examples(new))
+        columns = self._columns
+        rows, next_rows, openers = self._place(new)
+        columns["observation"][next_rows] = new.next_observations
+        columns["terminal"][next_rows] = new.terminated
+        columns["next"][next_rows] = next_rows
+        columns["reward"][next_rows] = 0
+        for name, array in new.next_context.items():
+            self._context[name][next_rows] = array
+        if openers:
+            opened = rows[openers]
+            columns["observation"][opened] = new.observations[openers]
+            columns["terminal"][opened] = False
+            for name, array in new.context.items():
+                self._context[name][opened] = array[openers]
+        columns["action"][rows] = new.actions
+        columns["reward"][rows] = new.rewards
+        columns["rewarded"][rows] = new.rewarded
+        columns["next"][rows] = next_rows
+        for name, array in new.extras.items():
+            self._extras[name][rows] = array
         return rows, next_rows
 
     def read(self, rows: Indices, gamma: float, n_step: int, weights: Array) -> Batch:
         columns = self._columns
-        path = np.empty((n_step + 1, len(rows)), np.int64)
-        path[0] = rows
-        for k in range(n_step):
-            path[k + 1] = columns["next"][path[k]]
-        powers = (gamma ** np.arange(n_step + 1)).astype(np.float32)
-        spanned, last = (path[1:] != path[:-1]).sum(axis=0), path[-1]
+        last, returns, discounts = self._walk(rows, gamma, n_step)
         return Batch(
             rows=rows,
             observations=columns["observation"].take(rows, axis=0),
             actions=columns["action"].take(rows, axis=0),
-            returns=np.einsum("k,kb...->b...", powers[:-1], columns["reward"][path[:-1]]),
-            discounts=powers[spanned] * ~columns["terminal"][last],
+            returns=returns,
+            discounts=discounts * ~columns["terminal"][last],
             next_observations=columns["observation"].take(last, axis=0),
-            context=self._group("context.", rows),
-            next_context=self._group("context.", last),
-            extras=self._group("extra.", rows),
+            context=_take(self._context, rows),
+            next_context=_take(self._context, last),
+            extras=_take(self._extras, rows),
             weights=weights,
             demonstrated=rows < self.protected,
             rewarded=columns["rewarded"][rows],
@@ -98,7 +102,8 @@ class Store:
         self._columns = {}
         if state["columns"]:
             self._allocate(state["columns"])
-            self._write(np.arange(self.filled), state["columns"])
+            for name, column in self._columns.items():
+                column[: self.filled] = state["columns"][name]
 
     def _allocate(self, examples: Fields) -> None:
         row_bytes = sum(array[0].nbytes for array in examples.values())
@@ -112,36 +117,65 @@ class Store:
             raise InputError(
                 f"No memory for a replay of {size * row_bytes / 2**30:.1f} GiB. Lower --replay-gib."
             ) from None
+        self._context, self._extras = self._group("context."), self._group("extra.")
 
-    def _place(self, new: Transitions) -> tuple[Indices, Indices, Mask]:
-        """Choose rows. A transition reuses the row of its episode's newest state, or else opens a chain."""
+    def _walk(self, rows: Indices, gamma: float, n_step: int) -> tuple[Indices, Array, Array | np.float32]:
+        """Go up to `n_step` steps on from `rows`. Give the rows reached, the returns, and γ to the steps taken."""
+        following, rewards, powers = self._columns["next"], self._columns["reward"], _powers(gamma, n_step)
+        if n_step == 1:
+            return following[rows], rewards[rows], powers[1]
+        path = np.empty((n_step + 1, len(rows)), np.int64)
+        path[0] = last = rows
+        for k in range(n_step):
+            path[k + 1] = last = following[last]
+        spanned = (path[1:] != path[:-1]).sum(axis=0)
+        return last, np.einsum("k,kb...->b...", powers[:-1], rewards[path[:-1]]), powers[spanned]
+
+    def _place(self, new: Transitions) -> tuple[Indices, Indices, list[int]]:
+        """Choose rows. A transition reuses the row of its episode's newest state, or is listed as opening a chain."""
         oldest_to_survive = self.written + 2 * len(new) - self.capacity if self.written >= self.protected else 0
-        places = []
+        serials: list[int] = []  # Of each transition's state, and of its next one.
+        openers = []
         ends = new.terminated | new.truncated
         for episode, time, ended in zip(new.episodes.tolist(), new.times.tolist(), ends.tolist(), strict=True):
             serial, newest_time = self._newest.pop(episode, (-1, -1))
-            if opens := newest_time != time or serial < oldest_to_survive:
+            if newest_time != time or serial < oldest_to_survive:
+                openers.append(len(serials) // 2)
                 serial = self.written
                 self.written += 1
-            places.append((serial, self.written, opens))
+            serials += serial, self.written
             if not ended:
                 self._newest[episode] = (self.written, time + 1)
             self.written += 1
         if len(self._newest) > self.capacity:  # Episodes that were lost or abandoned never end.
             self._newest = {key: value for key, value in self._newest.items() if value[0] >= oldest_to_survive}
-        table = np.array(places).T
-        serials = table[:2]
-        rows = np.where(serials < self.protected, serials, self.protected + (serials - self.protected) % self.capacity)
-        return rows[0], rows[1], table[2].astype(bool)
+        rows = np.array(serials)
+        if self.written > self.protected:
+            rows = self.protected + (rows - self.protected) % self.capacity
+        return rows[::2], rows[1::2], openers
 
-    def _write(self, rows: Indices, values: Fields) -> None:
-        for name, array in values.items():
-            self._columns[name][rows] = array
-
-    def _group(self, prefix: str, rows: Indices) -> Fields:
-        names = (name for name in self._columns if name.startswith(prefix))
-        return {name[len(prefix) :]: self._columns[name].take(rows, axis=0) for name in names}
+    def _group(self, prefix: str) -> Fields:
+        return {name.removeprefix(prefix): column for name, column in self._columns.items() if name.startswith(prefix)}
 
 
-def _state_columns(observations: Array, context: Fields, terminal: Mask) -> dict[str, Array]:
-    return {"observation": observations, "terminal": terminal, **{f"context.{name}": context[name] for name in context}}
+def _examples(new: Transitions) -> Fields:
+    """For each column, an array with its dtype and its shape of row."""
+    return {
+        "observation": new.observations,
+        "terminal": np.zeros(1, bool),
+        **{f"context.{name}": array for name, array in new.context.items()},
+        "action": new.actions,
+        "reward": new.rewards.astype(np.float32),
+        "rewarded": np.zeros(1, bool),
+        **{f"extra.{name}": array for name, array in new.extras.items()},
+        "next": np.zeros(1, np.int64),
+    }
+
+
+def _take(columns: Fields, rows: Indices) -> Fields:
+    return {name: column.take(rows, axis=0) for name, column in columns.items()}
+
+
+@lru_cache
+def _powers(gamma: float, n_step: int) -> Array:
+    return (gamma ** np.arange(n_step + 1)).astype(np.float32)

@@ -47,14 +47,23 @@ class SumTree:
     def find(self, masses: NDArray[np.float64]) -> Indices:
         """The leaf at which the running sum passes each mass. It is never a leaf of 0, whatever the rounding."""
         count = len(masses)
-        nodes, firsts = np.zeros(count, np.int64), np.arange(0, count * _FAN, _FAN)
+        nodes, firsts = np.zeros(count, np.int64), np.arange(0, count * (_FAN + 1), _FAN + 1)
         for level in reversed(self._levels):
             # Near the root there are fewer blocks than masses, and each is summed once.
             few = len(level) < count
-            running = level.cumsum(axis=1).take(nodes, axis=0) if few else level.take(nodes, axis=0).cumsum(axis=1)
-            if (masses >= running[:, -1]).any():
-                masses = np.minimum(masses, np.nextafter(running[:, -1], 0))
-            child = (running > masses[:, None]).argmax(axis=1)
-            masses = masses - np.where(child, running.take(firsts + child - 1), 0.0)
+            edges = _edges(level).take(nodes, axis=0) if few else _edges(level.take(nodes, axis=0))
+            passed = (edges > masses[:, None]).argmax(axis=1)
+            if np.count_nonzero(passed) < count:  # Rounding has put a mass beyond its block's last edge.
+                masses = np.minimum(masses, np.nextafter(edges[:, -1], 0))
+                passed = (edges > masses[:, None]).argmax(axis=1)
+            child = passed - 1
+            masses = masses - edges.take(firsts + child)
             nodes = nodes * _FAN + child
         return nodes
+
+
+def _edges(blocks: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each block's running sums, from 0 to its total."""
+    edges = np.zeros((len(blocks), _FAN + 1))
+    np.add.accumulate(blocks, axis=1, out=edges[:, 1:])
+    return edges
