@@ -7,6 +7,9 @@ from agent_client.shaping.states import Floats, Integers
 # Scores held at once. A batch is cut into blocks of rows to keep to it, so memory does not grow with the batch.
 _BLOCK_SCORES = 1 << 22
 
+# numpy copies a span of several rows to search it. Up to this many, a call for each row costs less than that.
+_FEW_ROWS = 12
+
 # float32 is twice as fast, but rounds a score by about 1e-7 of the squared norm. Beyond this it could pick a point
 # whose similarity is more than a few parts in ten thousand below the best.
 _FLOAT32_SQUARED_NORM = 2e3
@@ -21,8 +24,12 @@ class Neighbours:
         self._points = points
         self._order = np.argsort(groups, kind="stable")
         edges = np.searchsorted(groups[self._order], np.arange(num_groups + 1))
-        self._empty = edges[1:] == edges[:-1]
-        self._spans = [(int(group), int(edges[group]), int(edges[group + 1])) for group in np.flatnonzero(~self._empty)]
+        empty = edges[1:] == edges[:-1]
+        self._empty = np.flatnonzero(empty)
+        # An empty group stands on the first point.
+        self._lows = np.where(empty, 0, edges[:-1])
+        self._spans = list(map(slice, self._lows.tolist(), np.where(empty, 1, edges[1:]).tolist()))
+        self._block_rows = max(1, _BLOCK_SCORES // max(len(points), num_groups * points.shape[1]))
 
         # The nearest z to s has the greatest s·z - ½‖z‖², which is (s, 1) times a column of this matrix.
         squared_norms = np.einsum("nd,nd->n", points, points)
@@ -33,23 +40,24 @@ class Neighbours:
 
     def nearest(self, queries: Floats) -> tuple[Integers, Floats]:
         """Return indices and squared distances, both (B, groups). An empty group is infinitely far."""
-        indices = np.zeros((len(queries), len(self._empty)), np.int64)
-        distances = np.empty(indices.shape)
-        rows = max(1, _BLOCK_SCORES // max(len(self._points), len(self._empty) * queries.shape[1]))
-        for start in range(0, len(queries), rows):
-            block = slice(start, start + rows)
-            indices[block] = self._search(queries[block])
-            # The product only picks the winner. Subtracting gives its distance free of the product's rounding.
-            offsets = self._points[indices[block]] - queries[block, None]
-            distances[block] = np.einsum("bgd,bgd->bg", offsets, offsets)
-        distances[:, self._empty] = np.inf
+        if len(queries) > (rows := self._block_rows):
+            blocks = [self.nearest(queries[start : start + rows]) for start in range(0, len(queries), rows)]
+            indices, distances = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+            return indices, distances
+        indices = self._search(queries)
+        # The product only picks the winner. Subtracting gives its distance free of the product's rounding.
+        offsets = self._points.take(indices, axis=0) - queries[:, None]
+        distances = np.einsum("bgd,bgd->bg", offsets, offsets)
+        if len(self._empty):
+            distances[:, self._empty] = np.inf
         return indices, distances
 
     def _search(self, queries: Floats) -> Integers:
-        extended = np.ones((len(queries), len(self._matrix)), self._matrix.dtype)
-        extended[:, :-1] = queries
+        extended = np.empty((len(queries), len(self._matrix)), self._matrix.dtype)
+        extended[:, :-1], extended[:, -1] = queries, 1
         scores = extended @ self._matrix
-        best = np.zeros((len(queries), len(self._empty)), np.int64)
-        for group, low, high in self._spans:
-            best[:, group] = low + scores[:, low:high].argmax(axis=1)
-        return self._order[best]
+        if 0 < len(scores) <= _FEW_ROWS:
+            best = np.array([[row[span].argmax() for span in self._spans] for row in scores])
+        else:
+            best = np.stack([scores[:, span].argmax(axis=1) for span in self._spans], axis=1)
+        return self._order.take(self._lows + best)
