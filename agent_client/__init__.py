@@ -1,7 +1,8 @@
 """Remote environments, and the agents that learn from them. Importing this package imports no torch."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from agent_client.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from agent_client.agents.ddpg.settings import DdpgSettings
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         SnapshotError,
         StepwireError,
     )
-    from agent_client.imagination.settings import ImaginationSettings
     from agent_client.remote.connection import Connection
     from agent_client.remote.env import RemoteEnv
     from agent_client.remote.factory import make, make_vec
@@ -38,43 +38,6 @@ if TYPE_CHECKING:
     from agent_client.training.policy import load_policy
     from agent_client.training.progress import Progress
 
-# Each name is imported at its first use, which keeps `import agent_client` and `--help` quick.
-_HOMES = {
-    "agents.ddpg.settings": ["DdpgSettings"],
-    "agents.dqn.settings": ["DqnSettings"],
-    "agents.hmat.settings": ["HmatSettings"],
-    "agents.lectr.settings": ["LectrSettings"],
-    "agents.lemol.settings": ["LemolSettings"],
-    "agents.maddpg.settings": ["MaddpgSettings"],
-    "agents.naf.settings": ["NafSettings"],
-    "errors": [
-        "AccessDenied",
-        "EncodeError",
-        "EnvironmentCrashed",
-        "EpisodeLost",
-        "InputError",
-        "LimitError",
-        "PlayerMissing",
-        "ProtocolError",
-        "RemoteError",
-        "ServerUnavailable",
-        "SnapshotError",
-        "StepwireError",
-    ],
-    "imagination.settings": ["ImaginationSettings"],
-    "remote.connection": ["Connection"],
-    "remote.env": ["RemoteEnv"],
-    "remote.factory": ["make", "make_vec"],
-    "remote.games": ["make_aec", "make_parallel"],
-    "remote.seats": ["join", "join_vec"],
-    "remote.snapshot": ["Snapshot"],
-    "remote.vector": ["RemoteVectorEnv"],
-    "remote.worlds": ["make_parallel_vec"],
-    "training.api": ["resume", "train"],
-    "training.policy": ["load_policy"],
-    "training.progress": ["Progress"],
-}
-
 __all__ = [
     "AccessDenied",
     "Connection",
@@ -84,7 +47,6 @@ __all__ = [
     "EnvironmentCrashed",
     "EpisodeLost",
     "HmatSettings",
-    "ImaginationSettings",
     "InputError",
     "LectrSettings",
     "LemolSettings",
@@ -113,18 +75,38 @@ __all__ = [
     "train",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            try:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-            except ModuleNotFoundError:
-                extras = importlib.import_module(f"{__name__}.extras")
-                extras.require_train_extra(*extras.TRAIN_MODULES)
-                raise
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+_HOMES = {
+    "agents.ddpg.settings": ["DdpgSettings"],
+    "agents.dqn.settings": ["DqnSettings"],
+    "agents.hmat.settings": ["HmatSettings"],
+    "agents.lectr.settings": ["LectrSettings"],
+    "agents.lemol.settings": ["LemolSettings"],
+    "agents.maddpg.settings": ["MaddpgSettings"],
+    "agents.naf.settings": ["NafSettings"],
+    "errors": [
+        "AccessDenied",
+        "EncodeError",
+        "EnvironmentCrashed",
+        "EpisodeLost",
+        "InputError",
+        "LimitError",
+        "PlayerMissing",
+        "ProtocolError",
+        "RemoteError",
+        "ServerUnavailable",
+        "SnapshotError",
+        "StepwireError",
+    ],
+    "remote.connection": ["Connection"],
+    "remote.env": ["RemoteEnv"],
+    "remote.factory": ["make", "make_vec"],
+    "remote.games": ["make_aec", "make_parallel"],
+    "remote.seats": ["join", "join_vec"],
+    "remote.snapshot": ["Snapshot"],
+    "remote.vector": ["RemoteVectorEnv"],
+    "remote.worlds": ["make_parallel_vec"],
+    "training.api": ["resume", "train"],
+    "training.policy": ["load_policy"],
+    "training.progress": ["Progress"],
+}
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -1,33 +1,16 @@
-"""The failures that a client can meet."""
+"""The failures that a client can meet. Users import them from `agent_client`."""
 
 from typing import Any
 
-from env_service.wire.errors import (
-    AccessDenied,
-    EncodeError,
-    EpisodeLost,
-    InputError,
-    LimitError,
-    PlayerMissing,
-    ProtocolError,
-    ServerUnavailable,
-    StepwireError,
-)
-
-__all__ = [
-    "AccessDenied",
-    "EncodeError",
-    "EnvironmentCrashed",
-    "EpisodeLost",
-    "InputError",
-    "LimitError",
-    "PlayerMissing",
-    "ProtocolError",
-    "RemoteError",
-    "ServerUnavailable",
-    "SnapshotError",
-    "StepwireError",
-]
+from env_service.wire.errors import AccessDenied as AccessDenied
+from env_service.wire.errors import EncodeError as EncodeError
+from env_service.wire.errors import EpisodeLost as EpisodeLost
+from env_service.wire.errors import InputError as InputError
+from env_service.wire.errors import LimitError as LimitError
+from env_service.wire.errors import PlayerMissing as PlayerMissing
+from env_service.wire.errors import ProtocolError as ProtocolError
+from env_service.wire.errors import ServerUnavailable as ServerUnavailable
+from env_service.wire.errors import StepwireError as StepwireError
 
 
 class RemoteError(StepwireError):

@@ -1,30 +1,72 @@
 """What is public is kept for good, so it changes only on purpose, and the manual must be true to it."""
 
+import importlib
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
 
-import agent_client
+from agent_client.cli import dispatch
 from agent_client.cli.training import parse_settings
 from env_service.cli import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-NAMES = """
-    make make_vec make_parallel make_parallel_vec make_aec join join_vec Connection RemoteEnv RemoteVectorEnv Snapshot
-    train resume load_policy Progress DqnSettings DdpgSettings NafSettings ImaginationSettings MaddpgSettings
-    LemolSettings HmatSettings LectrSettings
-    StepwireError AccessDenied EncodeError EnvironmentCrashed EpisodeLost InputError LimitError PlayerMissing
-    ProtocolError RemoteError ServerUnavailable SnapshotError
-"""
+NAMES = {
+    "agent_client": """
+        make make_vec make_parallel make_parallel_vec make_aec join join_vec Connection RemoteEnv RemoteVectorEnv
+        Snapshot train resume load_policy Progress
+        DqnSettings DdpgSettings NafSettings MaddpgSettings LemolSettings HmatSettings LectrSettings
+        StepwireError AccessDenied EncodeError EnvironmentCrashed EpisodeLost InputError LimitError PlayerMissing
+        ProtocolError RemoteError ServerUnavailable SnapshotError
+    """,
+    "agent_client.demos": "DemoSettings Episode Game infer_actions load_demos play record scripted_policy",
+    "agent_client.imagination": "ImaginationSettings LinearGaussianModel TimeBuffer",
+    "agent_client.shaping": """
+        ActionAdvice Advice AdviceSettings Follower NearestDemonstration PotentialSettings PotentialShaping
+        StatePotential
+    """,
+}
+
+FLAGS = tomllib.loads(Path(__file__).with_name("public_flags.toml").read_text())
 
 
-def test_the_public_names():
-    assert sorted(agent_client.__all__) == sorted(NAMES.split())
-    assert all(callable(getattr(agent_client, name)) for name in agent_client.__all__)
+@pytest.mark.parametrize("package", NAMES)
+def test_the_public_names(package):
+    module = importlib.import_module(package)
+    assert sorted(module.__all__) == sorted(NAMES[package].split()) == dir(module)
+    assert all(callable(getattr(module, name)) for name in module.__all__)
+
+
+def test_no_other_module_has_public_names():
+    files = [file for package in ("agent_client", "env_service") for file in (ROOT / package).rglob("*.py")]
+    exporting = {file for file in files if re.search(r"^__all__\b", file.read_text(), re.MULTILINE)}
+    assert exporting == {ROOT.joinpath(*package.split("."), "__init__.py") for package in NAMES}
+
+
+def test_the_manual_has_every_public_name():
+    code = " ".join(code for page in PAGES for code in re.findall(r"```.*?```|`.*?`", page.read_text(), re.DOTALL))
+    assert set(" ".join(NAMES.values()).split()) - set(re.findall(r"\w+", code)) == set()
+
+
+def pinned_flags(command):
+    words = FLAGS[command].split()
+    return {flag for word in words for flag in (pinned_flags(word) if word.startswith("+") else [word])}
+
+
+def listed_flags(command, capsys):
+    program, *words = command.split()
+    with pytest.raises(SystemExit):
+        {"agent-client": dispatch, "env-service": parse}[program]([*words, "--help"])
+    return set(re.findall(r"^\W --(\w[\w.-]*)", capsys.readouterr().out, re.MULTILINE))
+
+
+@pytest.mark.parametrize("command", [name for name in FLAGS if not name.startswith("+")])
+def test_the_flags(command, capsys):
+    assert listed_flags(command, capsys) == pinned_flags(command)
 
 
 def headings(page):

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from agent_client.agents.networks import mlp
+from agent_client.agents.stack import Stack
 from agent_client.saving import State
 
 M = TypeVar("M", bound=nn.Module)
@@ -29,28 +29,22 @@ class ActorNetwork(nn.Module):
         return torch.tanh(self.layers(states))
 
 
-class Critics(nn.Module):
-    """`count` independent Q networks, run as one batched product, so that a twin adds no calls into torch.
+class Critics(Stack):
+    """`count` independent Q networks, stacked so that a twin adds no calls into torch.
 
     State and action are joined at the input, so every nonlinearity comes after both.
     """
 
     def __init__(self, inputs: int, actions: int, hidden: Sequence[int], count: int = 1) -> None:
-        super().__init__()
-        self.count = count
-        self._names = []
-        for index, (rows, columns) in enumerate(pairwise([inputs + actions, *hidden, 1])):
-            self._names.append((f"weight{index}", f"bias{index}"))
-            for name, height in zip(self._names[-1], (rows, 1), strict=True):
-                values = torch.empty(count, height, columns).uniform_(-(rows**-0.5), rows**-0.5)  # As nn.Linear's.
-                self.register_parameter(name, nn.Parameter(values))
+        super().__init__(count, [inputs + actions, *hidden, 1])
+        for weight, bias in self.layers:
+            bound = weight.shape[1] ** -0.5  # As nn.Linear's.
+            nn.init.uniform_(weight, -bound, bound)
+            nn.init.uniform_(bias, -bound, bound)
 
     def forward(self, states: Tensor, actions: Tensor) -> Tensor:
         """(count, batch). TD3's target takes `.amin(0)` of it, and its actor `[0]`."""
-        x = torch.cat([states, actions], dim=1).expand(self.count, -1, -1)
-        for index, (weight, bias) in enumerate(self._names):
-            x = torch.baddbmm(getattr(self, bias), x.relu_() if index else x, getattr(self, weight))
-        return x.squeeze(2)
+        return self.outputs(torch.cat([states, actions], dim=1).expand(self.members, -1, -1)).squeeze(2)
 
 
 class Target(Generic[M]):
@@ -77,9 +71,9 @@ class Target(Generic[M]):
         self.network.load_state_dict(state)
 
 
-def smoothed(actions: Tensor, rng: np.random.Generator, deviation: float, limit: float = 0.5) -> Tensor:
-    """TD3's target smoothing: add Gaussian noise of at most `limit`, so that no narrow peak of Q can be exploited."""
+def smoothed(actions: Tensor, rng: np.random.Generator, deviation: float) -> Tensor:
+    """TD3's target smoothing: add Gaussian noise of at most 0.5, so that no narrow peak of Q can be exploited."""
     if not deviation:
         return actions
-    noise = (deviation * rng.standard_normal(actions.shape, np.float32)).clip(-limit, limit)
+    noise = (deviation * rng.standard_normal(actions.shape, np.float32)).clip(-0.5, 0.5)
     return (actions + torch.as_tensor(noise, device=actions.device)).clamp_(-1, 1)

@@ -63,7 +63,7 @@ class Algorithm(ABC, Generic[S]):
             return self.make_envs(settings.slots, autoreset_mode=AutoresetMode.SAME_STEP)
         return self.make_envs(settings.slots)
 
-    def borrow(self, task: Task, policy: Any, read: Callable[[Path], State]) -> None:
+    def borrow(self, policy: Any, read: Callable[[Path], State]) -> None:
         """Start a new run's policy from others. `read` gives a run's `run`, `task`, `policy` and `progress`."""
         return
 
@@ -75,7 +75,7 @@ class Algorithm(ABC, Generic[S]):
         """Whether the run is over, though it has steps left."""
         return False
 
-    def make_source(self, envs: Envs, policy: Any, learner: Any, rng: np.random.Generator) -> Source | None:
+    def make_source(self, envs: Envs, policy: Any, rng: np.random.Generator) -> Source | None:
         """A source of its own, for an algorithm whose play is more than one actor stepping `envs`."""
         return None
 

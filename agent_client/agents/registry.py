@@ -22,16 +22,23 @@ class Entry(NamedTuple):
     """The first line of its docstring is the algorithm's help."""
     algorithm: str
     """Where its `Algorithm` is, as module:name. It is imported, and torch with it, only when needed."""
+    lacks: tuple[str, ...] = ()
+    """The settings of `RunSettings` that do not apply to it. It has no flags for them, and a new run refuses them."""
 
+
+_DEMOS = ("demos", "demos_subset", "demos_end")
+_ACTORS = ("actors", "synchronous", "weights_every", "queue_size")
+_NOT_WITH_SEATS = (*_DEMOS, "wrappers", "batched")
+_NOT_IN_TEACHING = (*_NOT_WITH_SEATS, *_ACTORS, "potential", "demos_action_table", "signed_log_reward", "schedule")
 
 ALGORITHMS = {
     "dqn": Entry(DqnSettings, "agent_client.agents.dqn.algorithm:Dqn"),
     "ddpg": Entry(DdpgSettings, "agent_client.agents.ddpg.algorithm:Ddpg"),
-    "naf": Entry(NafSettings, "agent_client.agents.naf.algorithm:Naf"),
-    "maddpg": Entry(MaddpgSettings, "agent_client.agents.maddpg.algorithm:Maddpg"),
-    "lemol": Entry(LemolSettings, "agent_client.agents.lemol.algorithm:Lemol"),
-    "hmat": Entry(HmatSettings, "agent_client.agents.hmat.algorithm:Hmat"),
-    "lectr": Entry(LectrSettings, "agent_client.agents.lectr.algorithm:Lectr"),
+    "naf": Entry(NafSettings, "agent_client.agents.naf.algorithm:Naf", _DEMOS),
+    "maddpg": Entry(MaddpgSettings, "agent_client.agents.maddpg.algorithm:Maddpg", _NOT_WITH_SEATS),
+    "lemol": Entry(LemolSettings, "agent_client.agents.lemol.algorithm:Lemol", _NOT_WITH_SEATS + _ACTORS),
+    "hmat": Entry(HmatSettings, "agent_client.agents.hmat.algorithm:Hmat", _NOT_IN_TEACHING),
+    "lectr": Entry(LectrSettings, "agent_client.agents.lectr.algorithm:Lectr", _NOT_IN_TEACHING),
 }
 
 

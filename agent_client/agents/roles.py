@@ -6,7 +6,7 @@ in `telemetry.metrics`. After it is made, a part draws only from the generator t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from agent_client.demos.episode import Episode
 from agent_client.replay.records import Array, Indices, Mask, Transitions
@@ -96,9 +96,6 @@ class Actor(Saveable, Protocol):
 class Learner(Saveable, Protocol):
     """Improves a policy in place. It never sees an environment. Its state leaves out the policy's."""
 
-    def demonstrate(self, episodes: Sequence[Episode]) -> None:
-        """Take in demonstrations. A new run that has some calls this before all else; a resumed one never does."""
-
     def add(self, transitions: Transitions) -> None: ...
 
     def updates_due(self, steps: int) -> int:
@@ -107,6 +104,14 @@ class Learner(Saveable, Protocol):
     def update(self, steps: int) -> Statistics: ...
 
     def statistics(self) -> Statistics: ...
+
+
+@runtime_checkable
+class DemonstrationLearner(Protocol):
+    """What a learner adds if its algorithm takes `--demos`."""
+
+    def demonstrate(self, episodes: Sequence[Episode]) -> None:
+        """Take in demonstrations. A new run that has some calls this before all else; a resumed one never does."""
 
 
 class Source(Saveable, Protocol):

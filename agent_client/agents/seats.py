@@ -10,7 +10,6 @@ import numpy as np
 import agent_client
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Task
-from agent_client.errors import InputError
 from agent_client.replay.records import Array, Mask
 
 
@@ -74,8 +73,7 @@ class Table:
 
 def table_arguments(settings: RunSettings, **overrides: Any) -> dict[str, Any]:
     arguments = settings.make_arguments(**overrides)
-    if arguments.pop("wrappers"):
-        raise InputError("--wrappers are Gymnasium's, and do not apply to a game of several seats.")
+    del arguments["wrappers"]  # They are Gymnasium's.
     return arguments
 
 

@@ -1,10 +1,11 @@
 """The settings that every algorithm has. Imports nothing heavy, because `--help` needs it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin, get_type_hints
 
+from agent_client.checked import Checked, flag
 from agent_client.demos.settings import DemoSettings
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import InputError
@@ -12,7 +13,7 @@ from agent_client.shaping.settings import PotentialSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings(DemoSettings, EnvSettings):
+class RunSettings(DemoSettings, EnvSettings, Checked):
     """A training run. An algorithm's settings add to these, and may change their defaults."""
 
     steps: int = 100_000
@@ -74,29 +75,17 @@ class RunSettings(DemoSettings, EnvSettings):
         for name, kind in get_type_hints(type(self)).items():
             value = getattr(self, name)
             if get_origin(kind) is Literal and value not in get_args(kind):
-                raise InputError(f"{_flag(name)} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
+                raise InputError(f"{flag(name)} must be one of {', '.join(map(str, get_args(kind)))}, not {value!r}.")
             if get_origin(kind) is tuple and not isinstance(value, tuple | list):
                 raise InputError(f"{name} must be a tuple, such as ({value!r},).")
+            if isinstance(kind, type) and is_dataclass(kind) and not is_dataclass(value):
+                raise InputError(f"{name} must be {kind.__name__}, not {type(value).__name__}.")
 
     @property
     def slots(self) -> int:
         """Environments that the run really steps together."""
         return 1 if self.schedule == "episode" else self.num_envs
 
-    def require_range(self, low: float, high: float, *names: str) -> None:
-        """Check that each named setting, or each item of it, is None or a finite number from `low` to `high`."""
-        for name in names:
-            given = getattr(self, name)
-            for value in given if isinstance(given, tuple | list) else [given]:
-                if value is not None and not (low <= value <= high and abs(value) < math.inf):
-                    wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                    raise InputError(f"{_flag(name)} must be {wanted}, not {value}.")
-
-    def require_positive(self, *names: str) -> None:
-        for name in names:
-            if not 0 < getattr(self, name) < math.inf:
-                raise InputError(f"{_flag(name)} must be a finite number above 0, not {getattr(self, name)}.")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    @property
+    def replay_bytes(self) -> int:
+        return int(self.replay_gib * 2**30)

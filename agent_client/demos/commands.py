@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from agent_client.demos.loading import DemoSet
     from agent_client.demos.recording import Player
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _PLAYERS = ("expert", "random", "human")
 
@@ -64,7 +64,7 @@ class RecordCommand(EnvSettings):
             except (PlayerLeftError, KeyboardInterrupt) as stop:
                 saved = (self.out / "data").exists()
                 outcome = f"The finished episodes are in {self.out}." if saved else "No episode was finished."
-                logger.info("%s %s", str(stop) or "Stopped.", outcome)
+                _log.info("%s %s", str(stop) or "Stopped.", outcome)
                 if isinstance(stop, KeyboardInterrupt):
                     raise
                 return
@@ -134,7 +134,7 @@ class _ReadingCommand(ReadingSettings, EnvSettings):
                 game, spec = Game.of(env), env.spec
         demos = load_set(self.paths, self, game, self.seed)
         if demos.guessed_ends:
-            logger.warning(
+            _log.warning(
                 "The files do not say how %d episodes ended, and no time limit is known, so they count as terminated. "
                 "Pass --env or --demos-end to settle it.",
                 demos.guessed_ends,
@@ -173,5 +173,5 @@ class ConvertCommand(_ReadingCommand):
             self.out, demos.game, origin=f"converted from {', '.join(demos.formats)}", spec=spec
         ) as writer:
             writer.add(*demos.episodes)
-        logger.info("Wrote %s.", self.out)
+        _log.info("Wrote %s.", self.out)
         self._print(demos)

@@ -17,7 +17,7 @@ from env_service.wire.errors import did_you_mean
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 600.0
 """How long the window waits for a key before it gives up."""
@@ -55,7 +55,7 @@ class KeyboardPolicy:
                 names = [pygame.key.name(code) for name, code in vars(pygame).items() if name.startswith("K_")]
                 pygame.display.quit()
                 raise InputError(f"{key!r} is not a key that can be bound.{did_you_mean(key, set(names) - {'escape'})}")
-        logger.info("Keys: %s. Any key starts an episode. Escape stops.", self._keys)
+        _log.info("Keys: %s. Any key starts an episode. Escape stops.", self._keys)
         return self
 
     def __exit__(

@@ -22,7 +22,7 @@ from agent_client.extras import require_train_extra
 from agent_client.shaping.potential import StatePotential
 from agent_client.shaping.settings import PotentialSettings, as_paths
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -56,14 +56,14 @@ def load_set(paths: Sequence[str], settings: ReadingSettings, game: Game | None,
         )
     game = game or _implied_game(drafts)
     for other in {draft.game.id for draft in drafts if draft.game and game.id} - {None, game.id}:
-        logger.warning("Some demonstrations were recorded on %s, not %s.", other, game.id)
+        _log.warning("Some demonstrations were recorded on %s, not %s.", other, game.id)
 
     episodes = []
     for draft in drafts:
         if len(episode := _to_episode(draft, game, settings.demos_end)):
             episodes.append(episode)
         else:
-            logger.warning("Passing over %s, which has no whole step.", draft.source)
+            _log.warning("Passing over %s, which has no whole step.", draft.source)
     if not episodes:
         raise InputError(f"{', '.join(paths)}: there is no whole step in these demonstrations.")
     unknown = game.time_limit is None and settings.demos_end == "auto"
@@ -96,7 +96,7 @@ def _read(paths: Sequence[str], table: str, game: Game | None) -> tuple[list[Dra
         found: dict[Path, Found] = {}
         for item in (item for path in paths for item in find(path)):
             if found.setdefault(item.path.resolve(), item) is not item:
-                logger.info("%s is named twice, and read once.", item.path)
+                _log.info("%s is named twice, and read once.", item.path)
         matches = [item.path for item in found.values() if item.format == "dota-obs"]
         translated = dict(zip(matches, dota_obs.read_set(matches, table), strict=True))
         drafts: list[Draft] = []

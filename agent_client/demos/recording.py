@@ -19,7 +19,7 @@ from agent_client.demos.scripted.registry import Policy, scripted_policy
 from agent_client.errors import EpisodeLost, InputError, LimitError, StepwireError
 from agent_client.extras import require_train_extra
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Player: TypeAlias = Policy | Literal["expert", "random"]
 
@@ -55,7 +55,7 @@ def play(env: Env[Any, Any], policy: Player, *, episodes: int, seed: int = 0) ->
             lost += 1
             if lost == MAX_LOST_IN_A_ROW:
                 raise StepwireError(f"{lost} episodes in a row were lost. The last: {error}") from error
-            logger.warning("Dropped the episode with seed %d: %s", seed, error)
+            _log.warning("Dropped the episode with seed %d: %s", seed, error)
         else:
             finished, lost = finished + 1, 0
             yield episode
@@ -87,7 +87,7 @@ def record(
             with _signals_deferred():
                 writer.add(episode)
                 summaries.append(summary)
-                logger.info(
+                _log.info(
                     "Episode %d of %d: %d steps, return %.6g",
                     len(summaries),
                     episodes,
@@ -127,7 +127,7 @@ def _play_one(env: Env[Any, Any], policy: Policy, seed: int) -> Episode:
         if terminated or truncated:
             break
     else:
-        logger.warning("Truncated the episode with seed %d at %d steps, the most that one may hold.", seed, limit)
+        _log.warning("Truncated the episode with seed %d at %d steps, the most that one may hold.", seed, limit)
     stacked = _stack(observations, env.observation_space), _stack(actions, env.action_space)
     return Episode(*stacked, np.array(rewards), bool(terminated), f"seed {seed}", seed)
 

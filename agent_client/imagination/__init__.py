@@ -1,19 +1,19 @@
 """A time-varying linear-Gaussian model of a game, fitted to its last few episodes. Needs numpy only."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from agent_client.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from agent_client.imagination.model import LinearGaussianModel
+    from agent_client.imagination.settings import ImaginationSettings
     from agent_client.imagination.time_buffer import TimeBuffer
 
-# Imported at first use, so that `--help` can read the settings quickly.
-_HOMES = {"LinearGaussianModel": "model", "TimeBuffer": "time_buffer"}
+__all__ = ["ImaginationSettings", "LinearGaussianModel", "TimeBuffer"]
 
-__all__ = ["LinearGaussianModel", "TimeBuffer"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+_HOMES = {
+    "model": ["LinearGaussianModel"],
+    "settings": ["ImaginationSettings"],
+    "time_buffer": ["TimeBuffer"],
+}
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

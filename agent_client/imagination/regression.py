@@ -5,6 +5,7 @@ import numpy as np
 from agent_client.replay.records import Array, Mask
 
 _FAINT = 1e-6  # A ridge that only keeps a matrix invertible.
+_LOGISTIC_RIDGE = 1e-3
 _NEWTON_STEPS = 25
 
 
@@ -46,19 +47,19 @@ def fit_each_step(x: Array, y: Array, reached: Mask, window: int, ridge: float) 
     return slopes, weights[:, -1] - slopes @ mean, scatter / freedom.clip(min=1)[:, None, None]
 
 
-def fit_logistic(x: Array, labels: Mask, ridge: float = 1e-3) -> Array:
+def fit_logistic(x: Array, labels: Mask) -> Array:
     """For rows `x`, the weights w with P(label) = σ(w[:-1] · x + w[-1]), by Newton's method."""
     mean, scale = x.mean(axis=0), spread_of(x)
     z = np.column_stack([(x - mean) / scale, np.ones(len(x))])
     weights = np.zeros(z.shape[1])
 
     def cost(w: Array) -> float:
-        return float(np.logaddexp(0, np.where(labels, -1, 1) * (z @ w)).sum() + ridge / 2 * w @ w)
+        return float(np.logaddexp(0, np.where(labels, -1, 1) * (z @ w)).sum() + _LOGISTIC_RIDGE / 2 * w @ w)
 
     for _ in range(_NEWTON_STEPS):
         p = sigmoid(z @ weights)
-        curvature = (z.T * (p * (1 - p))) @ z + ridge * np.eye(len(weights))
-        step = np.linalg.solve(curvature, z.T @ (p - labels) + ridge * weights)
+        curvature = (z.T * (p * (1 - p))) @ z + _LOGISTIC_RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(curvature, z.T @ (p - labels) + _LOGISTIC_RIDGE * weights)
         # Endings are often separable from the rest, and a full step then overshoots.
         weights = min((weights - share * step for share in (1, 0.5, 0.1, 0)), key=cost)
     slopes = weights[:-1] / scale

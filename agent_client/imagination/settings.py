@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from agent_client.errors import InputError
+from agent_client.checked import Checked
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImaginationSettings:
+class ImaginationSettings(Checked):
     """Also learn from short rollouts through a model of the game. For games that always start in nearly one state."""
+
+    _prefix = "imagination."
 
     steps: int = 0
     """Imagine during this many steps of the run. 0 is off."""
@@ -40,8 +42,8 @@ class ImaginationSettings:
     """Stop for good when the mean return has set no record for this many episodes."""
 
     def __post_init__(self) -> None:
-        counts = ("refit_every", "horizon", "every", "rollouts", "length", "updates", "patience")
-        least = {"steps": 0, "episodes": 2, "window": 0, "ridge": 1e-9, "replay_size": 8, "max_error": 0}
-        for name, low in (least | dict.fromkeys(counts, 1) | {"noise_scale": 0}).items():
-            if (value := getattr(self, name)) is not None and not low <= value < math.inf:
-                raise InputError(f"--imagination.{name.replace('_', '-')} must be at least {low}, not {value}.")
+        self.require_range(0, math.inf, "steps", "window", "max_error", "noise_scale")
+        self.require_range(1, math.inf, "refit_every", "horizon", "every", "rollouts", "length", "updates", "patience")
+        self.require_range(2, math.inf, "episodes")
+        self.require_range(8, math.inf, "replay_size")
+        self.require_range(1e-9, math.inf, "ridge")

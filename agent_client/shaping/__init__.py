@@ -1,26 +1,16 @@
 """Guidance from demonstrations that leaves the best policy as it was. Needs numpy, and gymnasium for the wrapper."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from agent_client.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from agent_client.shaping.advice import ActionAdvice, Advice
     from agent_client.shaping.following import Follower
     from agent_client.shaping.imitation import NearestDemonstration
     from agent_client.shaping.potential import StatePotential
-    from agent_client.shaping.settings import AdviceSettings
+    from agent_client.shaping.settings import AdviceSettings, PotentialSettings
     from agent_client.shaping.wrapper import PotentialShaping
-
-# Imported at first use, so that `--help` can read the settings quickly.
-_HOMES = {
-    "ActionAdvice": "advice",
-    "Advice": "advice",
-    "AdviceSettings": "settings",
-    "Follower": "following",
-    "NearestDemonstration": "imitation",
-    "PotentialShaping": "wrapper",
-    "StatePotential": "potential",
-}
 
 __all__ = [
     "ActionAdvice",
@@ -28,12 +18,17 @@ __all__ = [
     "AdviceSettings",
     "Follower",
     "NearestDemonstration",
+    "PotentialSettings",
     "PotentialShaping",
     "StatePotential",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+_HOMES = {
+    "advice": ["ActionAdvice", "Advice"],
+    "following": ["Follower"],
+    "imitation": ["NearestDemonstration"],
+    "potential": ["StatePotential"],
+    "settings": ["AdviceSettings", "PotentialSettings"],
+    "wrapper": ["PotentialShaping"],
+}
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -33,10 +33,10 @@ class Follower:
         self.advice = advice
         self._slots = [_Slot() for _ in range(num_slots)]
 
-    def query(self, states: ArrayLike, slots: ArrayLike | None = None) -> Advice:
-        """Advise on one state for each of `slots` (all, if left out). Changes nothing."""
+    def query(self, states: ArrayLike) -> Advice:
+        """Advise on one state for each slot. Changes nothing."""
         states = np.asarray(states)
-        contexts = [slot.following for slot in self._chosen(slots, len(states))]
+        contexts = [slot.following for slot in self._each_slot(len(states))]
         if not any(contexts):
             return self.advice.query(states)
         shape = (len(states), self.advice.num_actions)
@@ -46,11 +46,11 @@ class Follower:
             advice.potentials[rows], advice.demos[rows] = self.advice.query(states[rows], demo)
         return advice
 
-    def observe(self, advice: Advice, actions: ArrayLike, greedy: ArrayLike, slots: ArrayLike | None = None) -> None:
+    def observe(self, advice: Advice, actions: ArrayLike, greedy: ArrayLike) -> None:
         """Note one decision in each slot. `greedy` is False where the action was exploratory."""
         rows = len(advice.demos)
         suppliers = np.where(greedy, advice.demos[np.arange(rows), np.asarray(actions)], 0).tolist()
-        for slot, demo in zip(self._chosen(slots, rows), suppliers, strict=True):
+        for slot, demo in zip(self._each_slot(rows), suppliers, strict=True):
             if demo and (not slot.switches or slot.switches[-1][1] != demo) and len(slot.switches) < MAX_SWITCHES:
                 slot.switches.append((slot.step, demo))
             slot.step += 1
@@ -78,11 +78,7 @@ class Follower:
             _Slot(**{**slot, "switches": [(step, demo) for step, demo in slot["switches"]]}) for slot in state["slots"]
         ]
 
-    def _chosen(self, slots: ArrayLike | None, rows: int) -> list[_Slot]:
-        chosen = self._slots
-        if slots is not None:
-            index = np.asarray(slots)
-            chosen = [self._slots[slot] for slot in (np.flatnonzero(index) if index.dtype == bool else index)]
-        if len(chosen) != rows:
-            raise InputError(f"Expected one row for each of {len(chosen)} slots, not {rows}.")
-        return chosen
+    def _each_slot(self, rows: int) -> list[_Slot]:
+        if len(self._slots) != rows:
+            raise InputError(f"Expected one row for each of {len(self._slots)} slots, not {rows}.")
+        return self._slots

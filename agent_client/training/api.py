@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from agent_client.agents.optimiser import NonFiniteError
 from agent_client.agents.registry import name_of
 from agent_client.agents.settings import RunSettings
+from agent_client.agents.unused import refuse_unused
 from agent_client.errors import InputError, StepwireError
 from agent_client.remote.connection import Connection
 from agent_client.telemetry.exporter import Exporter
@@ -29,11 +31,23 @@ _log = logging.getLogger(__name__)
 _PLACEMENT = ("server", "connection", "device", "threads", "metrics_port", "metrics_host", "actors", "queue_size")
 
 
-def train(settings: RunSettings, callback: Callback | None = None, *, listen: Listen | None = None) -> Progress:
-    """Train a new agent into `settings.run_dir`. If `callback` returns True, the run saves and ends early.
+def train(settings: RunSettings, callback: Callback | None = None) -> Progress:
+    """Train a new agent into `settings.run_dir`. If `callback` returns True, the run saves and ends early."""
+    return start_run(settings, callback)
 
-    With `listen`, this process is a learner that actors can join.
+
+def resume(run_dir: str | Path, steps: int | None = None, callback: Callback | None = None, **changes: Any) -> Progress:
+    """Continue a run from its checkpoint, up to `steps` in all.
+
+    `changes` are the settings that say where it runs: `server`, `connection`, `device`, `threads`, `metrics_port`,
+    `metrics_host`, `actors` and `queue_size`. None leaves one as it was.
     """
+    return continue_run(run_dir, steps, changes, callback)
+
+
+def start_run(settings: RunSettings, callback: Callback | None = None, listen: Listen | None = None) -> Progress:
+    """`train`. With `listen`, this process is a learner that actors can join."""
+    refuse_unused(settings)
     folder = RunFolder(settings.run_dir or RunFolder.named_for(name_of(settings), settings.env).path)
     folder.require_unused()
     with ExitStack() as stack:
@@ -47,19 +61,14 @@ def train(settings: RunSettings, callback: Callback | None = None, *, listen: Li
         return _drive(run, exporter, callback)
 
 
-def resume(
+def continue_run(
     run_dir: str | Path,
-    steps: int | None = None,
+    steps: int | None,
+    changes: Mapping[str, Any],
     callback: Callback | None = None,
-    *,
     listen: Listen | None = None,
-    **changes: Any,
 ) -> Progress:
-    """Continue a run from its checkpoint, up to `steps` in all.
-
-    `changes` are the settings that say where it runs: `server`, `connection`, `device`, `threads`, `metrics_port`,
-    `metrics_host`, `actors` and `queue_size`. None leaves one as it was.
-    """
+    """`resume`, likewise."""
     if fixed := changes.keys() - set(_PLACEMENT):
         raise InputError(f"A resumed run cannot change {', '.join(sorted(fixed))}.")
     folder = RunFolder(run_dir)
@@ -74,11 +83,9 @@ def resume(
         settings = from_description(saved["run"])
         if steps is not None and steps < min(settings.steps, saved["progress"]["steps"]):
             raise InputError(f"--steps is the new total, and the run has already taken {saved['progress']['steps']:,}.")
-        changes = {name: value for name, value in {**changes, "steps": steps}.items() if value is not None}
-        changes["server"] = changes.get("server") or still_there(
-            settings.server, changes.get("connection") or Connection()
-        )
-        settings = replace(settings, run_dir=folder.path, **changes)
+        given = {name: value for name, value in {**changes, "steps": steps}.items() if value is not None}
+        given["server"] = given.get("server") or still_there(settings.server, given.get("connection") or Connection())
+        settings = replace(settings, run_dir=folder.path, **given)
         exporter = _open_exporter(settings, folder, stack)
         run = Run(settings, folder, stack, saved, listen)
         del saved  # It holds a second copy of the replay.
@@ -89,7 +96,7 @@ def resume(
 def train_or_resume(settings: RunSettings, *, listen: Listen | None = None) -> Progress:
     """Start the run that `settings` describe, or continue it if its folder already holds it."""
     if settings.run_dir is None or not RunFolder(settings.run_dir).checkpoint.exists():
-        return train(settings, listen=listen)
+        return start_run(settings, listen=listen)
     saved, wanted = read_checkpoint(RunFolder(settings.run_dir).checkpoint, ("run",))["run"], describe(settings)
     free = {*_PLACEMENT, "steps", "run_dir"}
     changed = [
@@ -103,7 +110,7 @@ def train_or_resume(settings: RunSettings, *, listen: Listen | None = None) -> P
             "Choose another --run-dir."
         )
     placement = {name: getattr(settings, name) for name in _PLACEMENT}
-    return resume(settings.run_dir, settings.steps, listen=listen, **placement)
+    return continue_run(settings.run_dir, settings.steps, placement, listen=listen)
 
 
 def _open_exporter(settings: RunSettings, folder: RunFolder, stack: ExitStack) -> Exporter:

@@ -15,6 +15,7 @@ from agent_client.agents.roles import Policy
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Task
 from agent_client.errors import InputError
+from agent_client.saving import State
 from agent_client.training.checkpoint import read_checkpoint
 from agent_client.training.config import from_description
 from agent_client.training.run_folder import RunFolder
@@ -28,14 +29,19 @@ class Trained:
     steps: int
 
 
-def read_trained(run_dir: str | Path, best: bool, adjust: Callable[[RunSettings], RunSettings]) -> Trained:
-    """Read a policy, but not the replay beside it. `adjust` changes the run's settings, such as its device."""
+def read_policy(run_dir: str | Path, best: bool = False) -> State:
+    """A checkpoint's `run`, `task`, `policy` and `progress`, but not the replay beside them."""
     folder = RunFolder(run_dir)
     if not (best and folder.best.is_file()):
         folder.require_run()
         if best:
             raise InputError(f"{folder.path} has no best checkpoint, because the run has made no evaluation.")
-    saved = read_checkpoint(folder.best if best else folder.checkpoint, ("run", "task", "policy", "progress"))
+    return read_checkpoint(folder.best if best else folder.checkpoint, ("run", "task", "policy", "progress"))
+
+
+def read_trained(run_dir: str | Path, best: bool, adjust: Callable[[RunSettings], RunSettings]) -> Trained:
+    """`adjust` changes the run's settings, such as its device."""
+    saved = read_policy(run_dir, best)
     algorithm = algorithm_for(adjust(from_description(saved["run"])))
     task = Task.from_state(saved["task"])
     with torch.random.fork_rng(devices=[]):  # The caller's draws are not ours to use up.

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from agent_client.agents.registry import algorithm_for, name_of
 from agent_client.agents.rewards import Rewards
-from agent_client.agents.roles import Source, Statistics
+from agent_client.agents.roles import DemonstrationLearner, Source, Statistics
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Envs, Task
-from agent_client.demos import Game, load_demos, load_potential
+from agent_client.demos import Game
+from agent_client.demos.loading import load_demos, load_potential
 from agent_client.errors import InputError
 from agent_client.saving import State
 from agent_client.telemetry.run_log import RunLog
@@ -25,6 +25,7 @@ from agent_client.training.distributed.intake import Intake
 from agent_client.training.distributed.settings import Listen
 from agent_client.training.distributed.source import ActorSource
 from agent_client.training.evaluation import Scores, evaluate, width_for
+from agent_client.training.policy import read_policy
 from agent_client.training.progress import Progress
 from agent_client.training.run_folder import RunFolder
 
@@ -76,11 +77,11 @@ class Run:
                 self.learner.load_state_dict(saved["learner"])
                 self.rewards.load_state_dict(saved["rewards"])
             else:
-                self.algorithm.borrow(self.task, self.policy, _read_policy)
+                self.algorithm.borrow(self.policy, read_policy)
                 self._demonstrate()
             self.source = stack.enter_context(closing(self._make_source(envs, acting, playing, listen)))
         # A run that gains or loses its actors starts new episodes.
-        if saved and saved.get("has_actors", False) == self._has_actors:
+        if saved and saved["has_actors"] == self._has_actors:
             self.source.load_state_dict(saved["source"])
 
     def open(self) -> None:
@@ -132,12 +133,13 @@ class Run:
         self.rewards = Rewards(settings, task, potential)
         if episodes := load_demos(settings, game, seed=settings.seed):
             _log.info("Demonstrations: %d episodes, %d steps.", len(episodes), sum(map(len, episodes)))
+            assert isinstance(self.learner, DemonstrationLearner), "the registry should say that it lacks demos"
             self.learner.demonstrate([self.rewards.of_episode(episode) for episode in episodes])
 
     def _make_source(
         self, envs: Envs, acting: np.random.Generator, playing: np.random.Generator, listen: Listen | None
     ) -> Source:
-        if source := self.algorithm.make_source(envs, self.policy, self.learner, acting):
+        if source := self.algorithm.make_source(envs, self.policy, acting):
             return source
         actor = self.algorithm.make_actor(self.task, self.policy, acting)
         collector = Collector(envs, actor, self.rewards, self.algorithm.score, playing)
@@ -145,12 +147,6 @@ class Run:
             return collector
         with closing(envs):
             return ActorSource(self, listen, Intake.like(collector, self.task.action_space))
-
-
-def _read_policy(run_dir: Path) -> State:
-    folder = RunFolder(run_dir)
-    folder.require_run()
-    return read_checkpoint(folder.checkpoint, ("run", "task", "policy", "progress"))
 
 
 @contextmanager

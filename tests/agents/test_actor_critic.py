@@ -32,7 +32,7 @@ def test_a_target_trails_its_network_even_after_both_are_loaded():
 
 
 def test_smoothing_is_limited_and_stays_within_the_bounds():
-    actions = smoothed(torch.tensor([0.0, 0.9]).repeat(4000, 1), np.random.default_rng(0), 0.2, limit=0.5)
+    actions = smoothed(torch.tensor([0.0, 0.9]).repeat(4000, 1), np.random.default_rng(0), 0.2)
     assert actions.amax(0).tolist() == [0.5, 1.0]
     assert actions[:, 0].std().item() == pytest.approx(0.2, rel=0.05)
 

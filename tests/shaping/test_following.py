@@ -63,8 +63,6 @@ def test_slots_follow_independently():
     follower, states = make(follow=2, slots=3), np.full((3, 1), 0.5)
     follower.observe(follower.query(states), [1, 0, 0], [True, False, True])
     assert [context(follower.query(states), row) for row in range(3)] == [2, 0, 1]
-    assert context(follower.query(states[:1], slots=[2])) == 1
-    assert context(follower.query(states[:1], slots=np.array([True, False, False]))) == 2
     with pytest.raises(InputError, match="3 slots, not 1"):
         follower.query(states[:1])
 

@@ -38,7 +38,7 @@ class Imagination(Stateful):
         self._run = settings if sigma is None else replace(settings, noise_scale=sigma, noise_end=None)
         self._policy = policy
         self._rng = rng
-        self.replay = Replay(self._settings.replay_size, rng, max_bytes=int(settings.replay_gib * 2**30))
+        self.replay = Replay(self._settings.replay_size, rng, max_bytes=settings.replay_bytes)
         self._buffer = TimeBuffer(self._settings.episodes)
         self._collector = EpisodeCollector(self._settings.horizon)
         self._model: LinearGaussianModel | None = None

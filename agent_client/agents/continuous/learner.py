@@ -26,7 +26,7 @@ class ContinuousLearner(Stateful, ABC):
     ) -> None:
         self._run = settings
         self._policy = policy
-        self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=int(settings.replay_gib * 2**30))
+        self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=settings.replay_bytes)
         self.imagination = Imagination(settings, policy, rng) if settings.imagination.steps else None
         self._imagined = 0  # Imagined updates, made or owed.
         self._owed = 0

@@ -27,7 +27,7 @@ class HmatLearner(TeacherLearner):
     def _learn(self, sample: Sample) -> float:
         if self.td3.updates >= self._imitation_updates:
             return super()._learn(sample)
-        outputs = self.td3.team.actors[0](sample.observations)
+        outputs = self.td3.team.actors[0].outputs(sample.observations)
         what = (outputs[..., :-2].tanh() - sample.observations[..., self._expert_goal]).square().sum(-1)
         when = (outputs[..., -1] - outputs[..., -2] - _SURE).square()
         self.td3.actor_optimiser.minimise(((what + 0.1 * when) * sample.live).mean())
@@ -45,7 +45,5 @@ class Hmat(Teaching[HmatSettings]):
     def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> HmatLearner:
         return HmatLearner(self.settings, policy, rng)
 
-    def make_source(
-        self, envs: Envs, policy: TeachingPolicy, learner: HmatLearner, rng: np.random.Generator
-    ) -> HmatSessions:
+    def make_source(self, envs: Envs, policy: TeachingPolicy, rng: np.random.Generator) -> HmatSessions:
         return HmatSessions(self.settings, policy, envs, self.make_envs, rng)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_client.agents.teaching.settings import Td3Settings, TeacherSettings, TeachingSettings, require_rising
+from agent_client.agents.teaching.settings import Td3Settings, TeacherSettings, TeachingSettings
 from agent_client.errors import InputError
 
 
@@ -69,7 +69,7 @@ class HmatSettings(TeachingSettings):
         self.require_range(0, math.inf, "trial_updates", "student_updates", "advice_cost", "imitation_updates")
         self.require_range(0, math.inf, "student_imitation")
         self.require_range(0, self.judged_episodes, "kept_episodes")
-        require_rising(self, "return_range")
+        self.require_rising("return_range")
         if not self.worker:
             raise InputError("hmat advises sub-goals, so it needs a --worker.")
         if self.advice == "scripted":

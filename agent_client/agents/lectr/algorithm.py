@@ -10,7 +10,6 @@ from agent_client.agents.lectr.settings import LectrSettings
 from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
 from agent_client.agents.teaching.controls import Controls
-from agent_client.agents.teaching.learner import TeacherLearner
 from agent_client.agents.teaching.policy import TeachingPolicy
 
 _log = logging.getLogger(__name__)
@@ -22,9 +21,7 @@ class Lectr(Teaching[LectrSettings]):
     def make_teacher(self, controls: Controls) -> Advisers:
         return Advisers(self.settings, controls)
 
-    def make_source(
-        self, envs: Envs, policy: TeachingPolicy, learner: TeacherLearner, rng: np.random.Generator
-    ) -> LectrSessions:
+    def make_source(self, envs: Envs, policy: TeachingPolicy, rng: np.random.Generator) -> LectrSessions:
         if len(self.settings.expert.lessons) == 1 and self.settings.student_seat is None:
             _log.warning("Both seats start as experts of one lesson. Give two --expert.lessons, or a --student-seat.")
         return LectrSessions(self.settings, policy, envs, self.make_envs, rng)

@@ -47,8 +47,8 @@ class Lemol(Maddpg[LemolSettings]):
             return LemolLearner(self.settings, policy, policy.forecaster, rng)
         return MaddpgLearner(policy, rng)
 
-    def borrow(self, task: Task, policy: Team, read: Callable[[Path], State]) -> None:
-        super().borrow(task, policy, read)
+    def borrow(self, policy: Team, read: Callable[[Path], State]) -> None:
+        super().borrow(policy, read)
         source, forecaster = self.settings.opponent_model, policy.forecaster
         if source is not None and isinstance(forecaster, ModelForecaster):
             run = read(source)

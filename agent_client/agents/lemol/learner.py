@@ -1,7 +1,5 @@
 """The outer loop: fresh players learn for a trajectory, and after a cycle of those the model learns from them all."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from agent_client.agents.lemol.archive import Archive
@@ -11,7 +9,6 @@ from agent_client.agents.lemol.trainer import ModelTrainer
 from agent_client.agents.maddpg.learner import MaddpgLearner
 from agent_client.agents.maddpg.policy import Team
 from agent_client.agents.roles import Statistics
-from agent_client.demos.episode import Episode
 from agent_client.replay.records import Array, Transitions
 from agent_client.saving import Stateful
 
@@ -39,9 +36,6 @@ class LemolLearner(Stateful):
     @property
     def between_trajectories(self) -> bool:
         return self._players.between_trajectories
-
-    def demonstrate(self, episodes: Sequence[Episode]) -> None:
-        self._players.demonstrate(episodes)
 
     def add(self, transitions: Transitions) -> None:
         settings, forecaster = self._settings, self._forecaster

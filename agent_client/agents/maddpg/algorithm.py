@@ -60,7 +60,7 @@ class Maddpg(Algorithm[S]):
     def make_learner(self, task: Task, policy: Team, rng: np.random.Generator) -> Learner:
         return MaddpgLearner(policy, rng)
 
-    def borrow(self, task: Task, policy: Team, read: Callable[[Path], State]) -> None:
+    def borrow(self, policy: Team, read: Callable[[Path], State]) -> None:
         for seat in policy.seats:
             if seat.source is not None:
                 load_fitting(policy.actors[str(seat.index)], _actor_of(seat, read(seat.source)), seat.source, seat.name)

@@ -1,6 +1,5 @@
 """Every learning seat's update, on one replay. A trajectory is one whole training run of fresh players."""
 
-from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 
@@ -13,8 +12,6 @@ from agent_client.agents.maddpg.lineup import Seat
 from agent_client.agents.maddpg.player import Player, Sample
 from agent_client.agents.maddpg.policy import Team
 from agent_client.agents.roles import Statistics
-from agent_client.demos.episode import Episode
-from agent_client.errors import InputError
 from agent_client.replay.records import Batch, Transitions
 from agent_client.replay.replay import Replay
 from agent_client.saving import Stateful
@@ -37,9 +34,6 @@ class MaddpgLearner(Stateful):
     @property
     def between_trajectories(self) -> bool:
         return self.episodes >= (self._settings.trajectory_episodes or np.inf)
-
-    def demonstrate(self, episodes: Sequence[Episode]) -> None:
-        raise InputError("This learner takes no --demos. To have a script play a seat, use --players SEAT=scripted.")
 
     def add(self, transitions: Transitions) -> None:
         if self.between_trajectories:
@@ -108,7 +102,7 @@ class MaddpgLearner(Stateful):
         """Of this trajectory, warm-up included."""
         self.players = [Player(team, seat, self._draw_lr(seat)) for seat in team.seats if seat.role == "learning"]
         self._targets = Target(team.actors)
-        self._replay = Replay(settings.replay_size, self._rng, max_bytes=int(settings.replay_gib * 2**30))
+        self._replay = Replay(settings.replay_size, self._rng, max_bytes=settings.replay_bytes)
 
     def _draw_lr(self, seat: Seat) -> float:
         settings = self._settings

@@ -1,7 +1,5 @@
 """Learning: Q(s, a) regresses on y = r + γ (1 − d) V⁻(s')."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -11,8 +9,6 @@ from agent_client.agents.continuous.learner import ContinuousLearner
 from agent_client.agents.naf.policy import NafPolicy
 from agent_client.agents.naf.settings import NafSettings
 from agent_client.agents.optimiser import Adam
-from agent_client.demos.episode import Episode
-from agent_client.errors import InputError
 from agent_client.replay.records import Batch
 from agent_client.replay.replay import Replay
 
@@ -26,9 +22,6 @@ class NafLearner(ContinuousLearner):
         self.online = policy.weights
         self.target = Target(self.online)
         self.optimiser = Adam(self.online.parameters(), settings.lr)
-
-    def demonstrate(self, episodes: Sequence[Episode]) -> None:
-        raise InputError("naf takes no demonstrations.")
 
     def fit_scales(self) -> None:
         rewards = self.replay.sample(1024, gamma=0).returns.astype(np.float64)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_client.agents.continuous.settings import ContinuousSettings
-from agent_client.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,5 +25,3 @@ class NafSettings(ContinuousSettings):
         super().__post_init__()
         self.require_range(1, 1000, "n_step")
         self.require_positive("noise_cap")
-        if self.demos:
-            raise InputError("naf takes no --demos. Use ddpg, or shape the rewards with --potential.demos.")

@@ -45,7 +45,7 @@ class Teaching(Algorithm[S]):
     def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> TeacherLearner:
         return TeacherLearner(self.settings, policy, rng)
 
-    def borrow(self, task: Task, policy: TeachingPolicy, read: Callable[[Path], State]) -> None:
+    def borrow(self, policy: TeachingPolicy, read: Callable[[Path], State]) -> None:
         settings = self.settings
         if source := settings.expert_run or settings.teacher_run:
             self._take(policy.experts, "experts", source, read(source), _MEANING)

@@ -34,7 +34,7 @@ class ExpertTraining(Stateful):
         self._rounds = 0
         self._td3 = Td3(policy.experts, {0: (0, 1)}, settings.expert)
         entries = settings.expert.rounds * settings.expert.num_envs * policy.controls.decisions
-        self._replay = Replay(max(2 * entries, MIN_CAPACITY), rng, max_bytes=int(settings.replay_gib * 2**30))
+        self._replay = Replay(max(2 * entries, MIN_CAPACITY), rng, max_bytes=settings.replay_bytes)
 
     @property
     def done(self) -> bool:

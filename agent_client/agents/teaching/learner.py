@@ -1,7 +1,5 @@
 """The learner of the training loop, which here trains the teacher. Students learn inside their sessions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
@@ -10,8 +8,6 @@ from agent_client.agents.teaching.memory import Sample, draw
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.agents.teaching.td3 import Td3
-from agent_client.demos.episode import Episode
-from agent_client.errors import InputError
 from agent_client.replay.records import Transitions
 from agent_client.replay.replay import Replay
 from agent_client.saving import Stateful
@@ -27,11 +23,8 @@ class TeacherLearner(Stateful):
         self._device = policy.device
         self._rng = rng
         self._due = 0
-        self._replay = Replay(settings.replay_size, rng, max_bytes=int(settings.replay_gib * 2**30))
+        self._replay = Replay(settings.replay_size, rng, max_bytes=settings.replay_bytes)
         self.td3 = Td3(policy.teacher, {0: range(len(policy.teacher.actors))}, settings.teacher)
-
-    def demonstrate(self, episodes: Sequence[Episode]) -> None:
-        raise InputError("hmat and lectr do not take --demos.")
 
     def add(self, transitions: Transitions) -> None:
         """Take the teacher's records of one round."""

@@ -1,58 +1,16 @@
-"""Networks of many independent members, run as one batched product. Tensors are (members, batch, values).
-
-A call into torch costs more than the arithmetic of a small network, so eight students learn for about the price of two.
-"""
+"""The actors and critics of many teams at once, each team a member of a `Stack`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from agent_client.agents.actor_critic import smoothed
+from agent_client.agents.stack import Stack
 from agent_client.replay.records import Array, Indices
-
-
-class Stack(nn.Module):
-    """`members` perceptrons with the same layers. Given inputs for fewer members, it runs the first of them."""
-
-    def __init__(self, members: int, sizes: Sequence[int]) -> None:
-        super().__init__()
-        self.members = members
-        self.layers: list[tuple[Tensor, Tensor]] = []  # A plain list, because a module's look-ups are slow.
-        for index, (rows, columns) in enumerate(pairwise(sizes)):
-            weight, bias = (nn.Parameter(torch.zeros(members, height, columns)) for height in (rows, 1))
-            self.register_parameter(f"weight{index}", weight)
-            self.register_parameter(f"bias{index}", bias)
-            self.layers.append((weight, bias))
-
-    def forward(self, x: Tensor) -> Tensor:
-        count = x.shape[0]
-        layers = self.layers if count == self.members else [(w[:count], b[:count]) for w, b in self.layers]
-        for index, (weight, bias) in enumerate(layers):
-            x = torch.baddbmm(bias, x.relu_() if index else x, weight)
-        return x
-
-    def read(self, inputs: Array) -> Tensor:
-        """The outputs for an array, with no gradient."""
-        with torch.no_grad():
-            return self.forward(torch.as_tensor(inputs, dtype=torch.float32, device=self.layers[0][0].device))
-
-    @torch.no_grad()
-    def randomise(self, rng: np.random.Generator) -> None:
-        """As `nn.Linear` starts, but with a small last layer, so that outputs start near 0."""
-        for layer in self.layers:
-            bound = layer[0].shape[1] ** -0.5 * (0.1 if layer is self.layers[-1] else 1)
-            for values in layer:
-                values.copy_(torch.from_numpy(rng.uniform(-bound, bound, values.shape)))
-
-    @torch.no_grad()
-    def adopt(self, other: "Stack", members: Indices) -> None:
-        """Make member i a copy of `other`'s member `members[i]`."""
-        for mine, theirs in zip(self.parameters(), other.parameters(), strict=True):
-            mine.copy_(theirs[torch.from_numpy(members)])
 
 
 @dataclass(frozen=True)
@@ -100,7 +58,7 @@ class Head:
 
 
 class Actor(Stack):
-    """Calling it gives the outputs before `head` squashes them."""
+    """Its `outputs` are those before `head` squashes them."""
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int], head: Head) -> None:
         super().__init__(members, [inputs, *hidden, head.size])
@@ -121,8 +79,7 @@ class Critic(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Both twins' values over `scale`: (2, members, batch). Inputs are all observations, then all actions."""
-        values: Tensor = self.twins(torch.cat([inputs, inputs]))
-        return values.view(2, *inputs.shape[:2])
+        return self.twins.outputs(torch.cat([inputs, inputs])).view(2, *inputs.shape[:2])
 
     def values(self, observations: Array, actions: Array) -> Array:
         """The first twin's values, in the rewards' units: (members, batch)."""

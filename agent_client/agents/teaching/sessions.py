@@ -113,7 +113,7 @@ class Sessions(Stateful, ABC, Generic[S]):
         """Make fresh optimisers, replay and histories. A subclass adds its own."""
         settings = self.settings
         self.td3 = self.make_td3(self.policy.team)
-        self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=int(settings.replay_gib * 2**30))
+        self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=settings.replay_bytes)
 
     def rng(self, stream: Stream) -> np.random.Generator:
         """A generator for this round. Each call starts it afresh."""

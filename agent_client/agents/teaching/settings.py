@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agent_client.agents.settings import RunSettings
+from agent_client.checked import Checked
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Td3Settings:
+class Td3Settings(Checked):
     """One learner by TD3."""
+
+    _prefix = "task."
 
     lr: float = 3e-3
     """Adam's learning rate for the critics."""
@@ -32,25 +35,16 @@ class Td3Settings:
     """The weight of the actors' squared outputs, which keeps a tanh or a softmax from losing its slope."""
 
     def __post_init__(self) -> None:
-        self._require_range(0, math.inf, "actor_lr", "lr", "target_noise", "noise_scale", "logit_penalty")
-        self._require_range(1, math.inf, "batch_size")
-        self._require_range(0, 1, "tau", "epsilon")
-
-    def _require_range(self, low: float, high: float, *names: str) -> None:
-        group = (
-            "expert" if isinstance(self, ExpertSettings) else "teacher" if isinstance(self, TeacherSettings) else "task"
-        )
-        for name in names:
-            given = getattr(self, name)
-            for value in given if isinstance(given, tuple | list) else [given]:
-                if not (low <= value <= high and math.isfinite(value)):
-                    wanted = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                    raise InputError(f"--{group}.{name.replace('_', '-')} must be {wanted}, not {value}.")
+        self.require_range(0, math.inf, "actor_lr", "lr", "target_noise", "noise_scale", "logit_penalty")
+        self.require_range(1, math.inf, "batch_size")
+        self.require_range(0, 1, "tau", "epsilon")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExpertSettings(Td3Settings):
     """How the experts are trained, before the first session."""
+
+    _prefix = "expert."
 
     lessons: tuple[str, ...] = ("",)
     """A team of experts is trained on each: further arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
@@ -71,8 +65,8 @@ class ExpertSettings(Td3Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_range(1, math.inf, "num_envs", "rounds")
-        self._require_range(0, math.inf, "warmup_rounds", "updates")
+        self.require_range(1, math.inf, "num_envs", "rounds")
+        self.require_range(0, math.inf, "warmup_rounds", "updates")
         if not self.lesson_arguments():
             raise InputError("--expert.lessons needs at least one lesson. '' is the game as it is.")
 
@@ -83,6 +77,8 @@ class ExpertSettings(Td3Settings):
 @dataclass(frozen=True, kw_only=True)
 class TeacherSettings(Td3Settings):
     """How the teacher learns."""
+
+    _prefix = "teacher."
 
     hidden: tuple[int, ...] = (64, 64)
     """Widths of its hidden layers."""
@@ -107,9 +103,9 @@ class TeacherSettings(Td3Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_range(0, 1, "gamma")
-        self._require_range(0, math.inf, "updates", "critic_first")
-        self._require_range(1, math.inf, "hidden")
+        self.require_range(0, 1, "gamma")
+        self.require_range(0, math.inf, "updates", "critic_first")
+        self.require_range(1, math.inf, "hidden")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,15 +160,7 @@ class TeachingSettings(RunSettings):
         self.require_range(1, math.inf, "rounds", "judged_episodes", "hidden", "period", "time_limit")
         self.require_range(0, math.inf, "warmup_rounds")
         self.require_range(0, 1, "student_seat", "advice_share")
-        require_rising(self, "value_range")
-        unused = {
-            "--demos": self.demos,
-            "--potential.demos": self.potential.demos,
-            "--signed-log-reward": self.signed_log_reward,
-            "--schedule episode": self.schedule == "episode",
-        }
-        if given := [flag for flag, value in unused.items() if value]:
-            raise InputError(f"hmat and lectr do not take {', '.join(given)}.")
+        self.require_rising("value_range")
 
     @property
     def trains_experts(self) -> bool:
@@ -181,9 +169,3 @@ class TeachingSettings(RunSettings):
     @property
     def trains_teacher(self) -> bool:
         return self.advice == "learned" and self.teacher_run is None
-
-
-def require_rising(settings: RunSettings, name: str) -> None:
-    low, high = getattr(settings, name)
-    if not -math.inf < low < high < math.inf:
-        raise InputError(f"--{name.replace('_', '-')} must be two finite numbers, the lower first, not {low} {high}.")

@@ -54,7 +54,7 @@ class Td3(Stateful):
         """Σ (Q(o, a) − y)², where y = r + γ min Q′(o′, π′(o′) + noise)."""
         target = self._target.network
         next_actions = [
-            actor.head.smooth(actor.head.squash(actor(own)), rng, self._settings.target_noise)
+            actor.head.smooth(actor.head.squash(actor.outputs(own)), rng, self._settings.target_noise)
             for actor, own in zip(
                 target.actors, sample.next_observations.split_with_sizes(self._inputs, -1), strict=True
             )
@@ -76,12 +76,13 @@ class Td3(Stateful):
             actions = list(sample.actions.split_with_sizes(self._outputs, -1))
             for seat in seats:
                 actor = self.team.actors[seat]
-                outputs = actor(observations[seat])
+                outputs = actor.outputs(observations[seat])
                 replayed, actions[seat] = actions[seat], actor.head.squash(outputs, rng)
                 if self._imitation:
                     terms.append(self._imitation * sample.advised * (actions[seat] - replayed).square().sum(-1))
                 terms.append(self._settings.logit_penalty * outputs.square().mean(-1))
-            terms.append(-self.team.critics[index].twins(torch.cat([sample.observations, *actions], -1)).squeeze(-1))
+            inputs = torch.cat([sample.observations, *actions], -1)
+            terms.append(-self.team.critics[index].twins.outputs(inputs).squeeze(-1))
         return _total(terms, sample.live)
 
 

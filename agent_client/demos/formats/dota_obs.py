@@ -14,7 +14,7 @@ from agent_client.demos.formats.draft import Draft
 from agent_client.demos.game import Game
 from agent_client.errors import InputError
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1 << 20
 
@@ -122,7 +122,7 @@ def _translate(match: _Match, table: str) -> Draft:
             kept.append(row)
     dropped = len(match.actions) - len(kept)
     if dropped:
-        logger.info("%s: left out %d steps whose actions Lane does not have.", match.path, dropped)
+        _log.info("%s: left out %d steps whose actions Lane does not have.", match.path, dropped)
     actions = np.array([_TABLES[table][match.actions[row]] for row in kept], np.int64)
     previous = np.concatenate([[0], actions])[:-1] / 10
     observations = np.column_stack([previous, np.array(match.states, np.float64)[kept]])

@@ -12,7 +12,7 @@ from agent_client.demos.formats.npy import MAGIC
 from agent_client.errors import InputError
 from env_service.wire.errors import did_you_mean
 
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 Format: TypeAlias = Literal["minari", "imitation", "chained", "dota-obs", "dota-replay"]
 
@@ -67,7 +67,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Found]:
             return
     for path in sorted(folder.iterdir()):
         if _STRAY_NAME.fullmatch(path.name):
-            logger.info("Passing over %s.", path)
+            _log.info("Passing over %s.", path)
         elif path.is_dir():
             yield from _walk(path, seen)
         elif file_format := _recognise(path):
@@ -75,7 +75,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Found]:
         elif path.suffix.lower() in _OUR_SUFFIXES:
             _refuse(path)
         else:
-            logger.info("Passing over %s, which is not a demonstration.", path)
+            _log.info("Passing over %s, which is not a demonstration.", path)
 
 
 def _is_minari_data(folder: Path) -> bool:

@@ -7,12 +7,13 @@ from agent_client.demos.scripted.registry import Policy, demonstrator, expect_ve
 
 _FORWARD, _BACK, _ATTACK = 1, 5, 8
 _RANGE = 600 / 1600
+_RESTED = 0.9  # the health at which it sets out again
 _SHELTER = -2000 * 2**0.5 / 8288  # x + y, level with our tower
 
 
 @demonstrator("stepwire/Lane-v0")
-def lane(game: Game, hurt: float = 0.5, rested: float = 0.9) -> Policy:
-    """Walk up the lane, attack whatever is in range, and at `hurt` go back to the tower to heal until `rested`.
+def lane(game: Game, hurt: float = 0.5) -> Policy:
+    """Walk up the lane, attack whatever is in range, and at `hurt` go back to the tower to heal.
 
     It remembers nothing but what the observation holds, so a network can imitate it exactly.
     """
@@ -27,6 +28,6 @@ def lane(game: Game, hurt: float = 0.5, rested: float = 0.9) -> Policy:
         for kind, distance in enumerate(observation[13::2]):  # creep, hero, tower
             if distance <= _RANGE:
                 return _ATTACK + kind
-        return _ATTACK if sheltered and health < rested else _FORWARD  # an attack on nothing is a wait
+        return _ATTACK if sheltered and health < _RESTED else _FORWARD  # an attack on nothing is a wait
 
     return act

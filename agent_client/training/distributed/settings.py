@@ -10,6 +10,7 @@ from typing import Annotated
 
 import tyro
 
+from agent_client.checked import Checked
 from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
 from env_service.wire.endpoints import ServerAccess, split_address
@@ -25,8 +26,10 @@ def listen_flags() -> Iterator[None]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listen(ServerAccess):
+class Listen(ServerAccess, Checked):
     """Where actors reach the learner, and who may."""
+
+    _prefix = "listen."
 
     host: str = "127.0.0.1"
     """Address to listen on. Beyond loopback, authentication or --listen.insecure is needed."""
@@ -40,12 +43,11 @@ class Listen(ServerAccess):
     def __post_init__(self) -> None:
         with listen_flags():
             super().__post_init__()
-        if not 0 < self.idle_timeout < math.inf:
-            raise InputError(f"--listen.idle-timeout must be a finite number above 0, not {self.idle_timeout}.")
+        self.require_positive("idle_timeout")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorSettings:
+class ActorSettings(Checked):
     """Play for a learner, which supplies the environment's id, the algorithm, its settings and the weights."""
 
     learner: str
@@ -69,10 +71,7 @@ class ActorSettings:
     def __post_init__(self) -> None:
         for address in (self.learner, *(self.server.split(",") if self.server else ())):
             split_address(address)
-        if not 0 < self.learner_timeout < math.inf:
-            raise InputError(f"--learner-timeout must be a finite number above 0, not {self.learner_timeout}.")
-        for flag, count in (("--num-envs", self.num_envs), ("--threads", self.threads)):
-            if count is not None and count < 1:
-                raise InputError(f"{flag} must be at least 1, not {count}.")
-        if not 0 <= (self.metrics_port or 0) <= 65535:
-            raise InputError(f"--metrics-port must be from 0 to 65535, not {self.metrics_port}.")
+        self.require_positive("learner_timeout")
+        self.require_range(1, math.inf, "num_envs")
+        self.require_range(1, 1024, "threads")
+        self.require_range(0, 65535, "metrics_port")

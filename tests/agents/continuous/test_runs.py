@@ -27,11 +27,10 @@ SHORT_REACH = {"env": "stepwire/Reach-v0", "env_args": ("max_episode_steps=12",)
 
 
 @pytest.fixture
-def small(server, tmp_path):
+def small(brief):
     def make(kind, **changes):
         sizes = {"steps": 160, "hidden": (16,), "batch_size": 16, "learning_starts": 20, "updates_per_step": 0.25}
-        place = {"env": "test/Dial-v0", "server": server, "run_dir": tmp_path / "run", "eval_episodes": 0}
-        return kind(**{**sizes, **place, **changes})
+        return kind(**{**brief, "env": "test/Dial-v0", **sizes, **changes})
 
     return make
 

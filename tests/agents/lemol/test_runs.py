@@ -20,44 +20,20 @@ from agent_client.training.api import resume, train
 from agent_client.training.policy import read_trained
 from agent_client.training.scoring import score_run
 from agent_client.training.signals import Interrupted
+from tests.agents.maddpg.tables import replayed
 from tests.training.helpers import assert_resumes_exactly, differences, saved
 
 KEEP_AWAY, ROCK_PAPER_SCISSORS = "stepwire/KeepAway-v0", "stepwire/RockPaperScissors-v0"
 
 
 @pytest.fixture
-def small(server, tmp_path):
+def small(brief):
     """A trajectory is 36 steps, and a cycle two of those."""
-    return functools.partial(
-        LemolSettings,
-        env=KEEP_AWAY,
-        env_args=("max_cycles=3",),
-        server=server,
-        run_dir=tmp_path / "run",
-        steps=144,
-        num_envs=3,
-        hidden=(8,),
-        batch_size=8,
-        train_freq=9,
-        warmup_episodes=3,
-        trajectory_episodes=12,
-        cycle_trajectories=2,
-        chunk_episodes=4,
-        passes=1,
-        summary_size=4,
-        memory_size=4,
-        in_episode_size=4,
-        model_hidden=(8,),
-        eval_episodes=0,
-    )
-
-
-def replayed(run_dir):
-    """The replay's columns, for the rows that hold a step."""
-    learner = saved(run_dir, "learner")["learner"]
-    columns = learner.get("_players", learner)["_replay"]["store"]["columns"]
-    stepped = columns["next"] != np.arange(len(columns["next"]))
-    return {name: column[stepped] for name, column in columns.items()}
+    game = {"env": KEEP_AWAY, "env_args": ("max_cycles=3",), "steps": 144, "num_envs": 3}
+    players = {"batch_size": 8, "train_freq": 9, "warmup_episodes": 3, "trajectory_episodes": 12}
+    model = {"summary_size": 4, "memory_size": 4, "in_episode_size": 4, "model_hidden": (8,)}
+    training = {"cycle_trajectories": 2, "chunk_episodes": 4, "passes": 1}
+    return functools.partial(LemolSettings, **brief, **game, **players, **model, **training)
 
 
 @pytest.mark.parametrize(

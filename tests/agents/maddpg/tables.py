@@ -1,4 +1,4 @@
-"""A made-up game of two seats, for tests that need no server."""
+"""A made-up game of two seats, for tests that need no server; and a look into a run's replay."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.registry import algorithm_for
 from agent_client.agents.task import Task
 from agent_client.replay.records import Transitions
+from tests.training.helpers import saved
 
 TASK = Task(
     Dict([("us", Box(-9, 9, (2,))), ("them", Box(-9, 9, (4,)))]), Dict([("us", Discrete(3)), ("them", Discrete(3))])
@@ -36,6 +37,14 @@ def made_up(count, terminal=(False, False)):
         times=np.zeros(count, np.int64),
         extras={"present": np.ones((count, 2), bool), "terminal": np.tile(terminal, (count, 1))},
     )
+
+
+def replayed(run_dir):
+    """The replay's columns, for the rows that hold a step."""
+    learner = saved(run_dir, "learner")["learner"]
+    columns = learner.get("_players", learner)["_replay"]["store"]["columns"]
+    stepped = columns["next"] != np.arange(len(columns["next"]))
+    return {name: column[stepped] for name, column in columns.items()}
 
 
 def weights(network):

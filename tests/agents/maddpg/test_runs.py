@@ -13,27 +13,16 @@ from agent_client.errors import InputError
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train
+from tests.agents.maddpg.tables import replayed
 from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
 
 KEEP_AWAY = "stepwire/KeepAway-v0"
 
 
 @pytest.fixture
-def small(server, tmp_path):
-    return functools.partial(
-        MaddpgSettings,
-        env=KEEP_AWAY,
-        env_args=("max_cycles=5",),
-        server=server,
-        run_dir=tmp_path / "run",
-        steps=120,
-        num_envs=4,
-        hidden=(8,),
-        batch_size=16,
-        train_freq=10,
-        warmup_episodes=4,
-        eval_episodes=0,
-    )
+def small(brief):
+    game = {"env": KEEP_AWAY, "env_args": ("max_cycles=5",), "steps": 120, "num_envs": 4}
+    return functools.partial(MaddpgSettings, **brief, **game, batch_size=16, train_freq=10, warmup_episodes=4)
 
 
 @pytest.mark.parametrize("continuous", [False, True])
@@ -61,7 +50,7 @@ def test_resume_is_exact_across_trajectories_and_within_a_script_s_episode(small
 
 def test_three_seats_that_come_and_go(small, tmp_path):
     train(small(env="test/Relay-v0", env_args=()))
-    columns = saved(tmp_path / "run", "learner")["learner"]["_replay"]["store"]["columns"]
+    columns = replayed(tmp_path / "run")
     assert columns["extra.present"].sum(axis=0).tolist() == [20 * 3, 20 * 6, 20 * 4]
     assert columns["extra.terminal"].sum(axis=0).tolist() == [20, 0, 0]
     assert {"seat_loss/early", "seat_loss/steady", "seat_loss/late"} < read_history(tmp_path / "run").lines[-1].keys()
@@ -79,7 +68,7 @@ def test_a_frozen_seat_is_another_run_s_actor_and_stays_so(small, tmp_path):
         ({"players": (f"defender={first}",)}, "no actor for defender"),
         ({"players": (f"attacker={first}",), "hidden": (9,)}, r"has shape \(8, 19\), not \(9, 19\)"),
         ({"players": ("attacker=scriptd",)}, "scriptd"),
-        ({"wrappers": ("TimeLimit",)}, "do not apply"),
+        ({"wrappers": ("TimeLimit",)}, "maddpg does not take --wrappers"),
     ]:
         with pytest.raises(InputError, match=cause):
             train(small(**changes))

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from agent_client.agents.naf.settings import NafSettings
-from agent_client.errors import InputError
 from tests.agents.continuous.parts import make_constant, parts, transitions
 
 
@@ -73,8 +72,3 @@ def test_precision_noise_has_the_inverse_curvature_as_its_covariance_up_to_a_cap
     variances, axes = np.linalg.eigh(0.01 * np.linalg.inv([[9, 6], [6, 5]]))
     actions = actor.act(np.zeros((8000, 1)), None, 0)
     assert np.cov(actions.T) == pytest.approx(axes * variances.clip(max=cap**2) @ axes.T, rel=0.1)
-
-
-def test_demonstrations_are_refused():
-    with pytest.raises(InputError, match="Use ddpg"):
-        NafSettings(demos=("somewhere",))

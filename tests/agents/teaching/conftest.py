@@ -11,18 +11,15 @@ from agent_client.training.run_folder import RunFolder
 
 
 @pytest.fixture
-def tiny(server, tmp_path):
+def tiny(brief):
     """Settings with which a round takes a moment: two teams, three rounds a session."""
     return {
+        **brief,
         "env": "stepwire/BoxPush-v0",
-        "server": server,
-        "run_dir": tmp_path / "run",
         "num_envs": 2,
         "rounds": 3,
         "warmup_rounds": 1,
         "judged_episodes": 2,
-        "eval_episodes": 0,
-        "hidden": (8,),
         "task": Td3Settings(batch_size=4),
         "expert": ExpertSettings(num_envs=2, rounds=2, warmup_rounds=1, updates=2, batch_size=4),
         "teacher": TeacherSettings(hidden=(8,), updates=2, critic_first=0, batch_size=2, epsilon=0.5),

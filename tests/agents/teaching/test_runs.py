@@ -149,7 +149,7 @@ def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lect
         ("hmat --env stepwire/BoxPush-v0 --expert-run nowhere", "nowhere is not a run folder"),
         ("lectr --env stepwire/Corridor-v0 --value-range 1 0", "the lower first"),
         ("lectr --env stepwire/Corridor-v0 --teacher.gamma 2", "--teacher.gamma must be from 0 to 1"),
-        ("lectr --env stepwire/Corridor-v0 --signed-log-reward", "do not take --signed-log-reward"),
+        ("lectr --env stepwire/Corridor-v0 --signed-log-reward", "lectr does not take --signed-log-reward"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_folder(arguments, cause, server, tmp_path, capsys):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from agent_client.training.api import resume, train
+from agent_client.training.api import continue_run, start_run
 from agent_client.training.distributed.settings import Listen
 from tests.training.distributed.helpers import until
 
@@ -42,8 +42,8 @@ class Learner:
 
     def _train(self, listen):
         if (self.settings.run_dir / "checkpoint.safetensors").exists():
-            return resume(self.settings.run_dir, self.settings.steps, self._callback, listen=listen)
-        return train(self.settings, self._callback, listen=listen)
+            return continue_run(self.settings.run_dir, self.settings.steps, {}, self._callback, listen)
+        return start_run(self.settings, self._callback, listen)
 
     def _callback(self, progress):
         self.progress = progress
