@@ -13,6 +13,7 @@ from agent_client.agents.lemol.settings import LemolSettings
 from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.registry import ALGORITHMS, name_of
 from agent_client.agents.settings import RunSettings
+from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.checked import flag
 from agent_client.errors import InputError
 
@@ -51,6 +52,8 @@ def _switched_off(settings: RunSettings) -> Iterator[tuple[str, tuple[str, ...]]
         yield "--demos", ("demo_use", "demos_subset", "demos_end")
     if not settings.potential.demos:
         yield "--potential.demos", ("potential",)
+    if not settings.demos and not settings.potential.demos:
+        yield "--demos or --potential.demos", ("demos_action_table",)
     if isinstance(settings, ContinuousSettings) and not settings.imagination.steps:
         yield "--imagination.steps", ("imagination",)
     if isinstance(settings, MaddpgSettings) and not settings.spread_seats:
@@ -60,6 +63,8 @@ def _switched_off(settings: RunSettings) -> Iterator[tuple[str, tuple[str, ...]]
             yield "--triplet", ("triplet_weight", "triplet_decay", "triplet_near", "triplet_far")
         if settings.forecaster != "oracle":
             yield "--forecaster oracle", ("oracle_accuracy",)
+    if isinstance(settings, TeachingSettings) and settings.advice in ("learned", "none"):
+        yield "--advice random, expert or scripted", ("advice_share",)
 
 
 def _changed(settings: Any, defaults: Any, prefix: str = "") -> Iterator[str]:

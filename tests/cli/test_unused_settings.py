@@ -25,6 +25,8 @@ from tests.training.helpers import cli, saved
         ("maddpg --lr-spread 3", "without --spread-seats"),
         ("lemol --triplet-far 9", "without --triplet"),
         ("lemol --oracle-accuracy 0.5", "without --forecaster oracle"),
+        ("dqn --demos-action-table game", "without --demos or --potential.demos"),
+        ("hmat --advice-share 0.5", "without --advice random, expert or scripted"),
         ("naf --demos d", "naf does not take --demos. Use ddpg"),
         ("maddpg --demos=d", "--players SEAT=scripted"),
         ("maddpg --batched", "maddpg does not take --batched"),
