@@ -1,6 +1,6 @@
 """Layers that several algorithms use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -41,13 +41,12 @@ class Standardiser(nn.Module):
     def forward(self, observations: Tensor) -> Tensor:
         return (observations - self.mean).div_(self.scale).clamp_(-_CLIP, _CLIP)
 
-    def encode(self, observations: Array) -> Tensor:
-        """`forward` for an array. On the CPU numpy gives the same bits, and its calls cost less."""
-        mean = self.mean
-        if not mean.is_cpu:
-            return self.forward(torch.as_tensor(observations, device=mean.device))
-        scaled = (observations - mean.numpy()) / self.scale.numpy()
-        return torch.from_numpy(np.minimum(np.maximum(scaled, -_CLIP, out=scaled), _CLIP, out=scaled))
+    def for_arrays(self) -> Callable[[Array], Tensor]:
+        """`forward` as a function of arrays. On the CPU numpy gives the same bits, and its calls cost less."""
+        if not self.mean.is_cpu:
+            return lambda observations: self.forward(torch.as_tensor(observations, device=self.mean.device))
+        mean, scale = self.mean.numpy(), self.scale.numpy()  # Views, so they follow `fit` and loading.
+        return lambda observations: torch.from_numpy(((observations - mean) / scale).clip(-_CLIP, _CLIP))
 
 
 class ImageEncoder(nn.Module):

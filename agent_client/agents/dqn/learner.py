@@ -79,15 +79,16 @@ class DqnLearner(Stateful):
             demo_share=settings.demo_share,
         )
         margin_weight = linear(settings.margin_weight, settings.margin_weight_end, settings.margin_steps, steps)
+        self._updates += 1
+        # A short memory at first, or the mean would hold on to the random start.
+        span = min(settings.average_updates, 1 + self._updates / 10)
         with torch.inference_mode(not self._online.needs_autograd):
             q, backward = self._online.traced(self._online.inputs(batch.observations))
             slopes, errors, statistics = self.loss(batch, q, margin_weight)
             self.optimiser.step(backward(slopes), statistics["loss"])
-        self.replay.set_priorities(batch.rows, errors + 1e-6)
-        self._updates += 1
-        # A short memory at first, or the mean would hold on to the random start.
-        span = min(settings.average_updates, 1 + self._updates / 10)
-        torch._foreach_lerp_(self._averaged, self._latest, 1 / span)
+            torch._foreach_lerp_(self._averaged, self._latest, 1 / span)
+        if settings.prioritised:
+            self.replay.set_priorities(batch.rows, errors + 1e-6)
         return statistics
 
     def loss(self, batch: Batch, q: Array, margin_weight: float) -> tuple[Array, Array, dict[str, float]]:
@@ -101,7 +102,7 @@ class DqnLearner(Stateful):
         y = batch.returns + batch.discounts * ahead - settings.gap_boost * (w[each, w.argmax(axis=1)] - taken)
         delta = taken - y
         clipped = delta.clip(-settings.huber_delta, settings.huber_delta)  # The slope of Huber's loss.
-        td_weights = batch.weights * batch.rewarded / np.float32(len(q))
+        td_weights = batch.weights * batch.rewarded / len(q)
         slopes = np.zeros(q.shape, q.dtype)
         slopes[each, a] = td_weights * clipped
         errors = np.abs(delta)

@@ -52,17 +52,24 @@ class DensePasses(Passes):
     def __init__(self, network: QNetwork) -> None:
         super().__init__(network)
         assert isinstance(network.encoder, Standardiser)
-        self._standardise = network.encoder.encode
+        self._standardise = network.encoder.for_arrays()
         self._duel, self._duel_transposed = network.duel, network.duel.T
         linears = [layer for layer in network.layers if isinstance(layer, nn.Linear)]
         # Views, so they follow every change that is made in place.
         self._layers = [(layer.weight.detach(), layer.weight.detach().T, layer.bias.detach()) for layer in linears]
 
+    def __reduce__(self) -> tuple[type["DensePasses"], tuple[QNetwork]]:
+        """A copy needs views of the copied network."""
+        return DensePasses, (self._network,)
+
     def inputs(self, states: Array) -> Tensor:
         return self._standardise(states)
 
     def values(self, inputs: Tensor) -> Array:
-        return self.traced(inputs)[0]
+        x = inputs
+        for depth, (_, transposed, bias) in enumerate(self._layers):
+            x = torch.addmm(bias, x.relu_() if depth else x, transposed)
+        return x.mm(self._duel).cpu().numpy()
 
     def traced(self, inputs: Tensor) -> tuple[Array, Backward]:
         x = inputs

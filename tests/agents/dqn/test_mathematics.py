@@ -1,5 +1,6 @@
 """DQN's parts on problems small enough to work out by hand. No environment runs here."""
 
+import copy
 import math
 from dataclasses import replace
 
@@ -131,6 +132,16 @@ def test_the_passes_by_hand_equal_those_of_autograd(hidden):
     policy.weights.encoder.fit(3 * states + 1)
     (q, backward), (true_q, true_backward) = (way.traced(way.inputs(states)) for way in (by_hand, by_autograd))
     torch.testing.assert_close([q, *backward(slopes)], [true_q, *true_backward(slopes)])
+
+
+def test_a_copied_policy_acts_on_its_own_weights_and_scale():
+    _, policy, _ = agent()
+    set_table(policy.weights, [[0, 2], [5, 4]])
+    twin = copy.deepcopy(policy)
+    set_table(twin.weights, [[1, 3], [8, 6]])
+    twin.weights.encoder.scale.fill_(2)
+    assert policy.values(STATES).tolist() == [[0, 2], [5, 4]]
+    assert twin.values(2 * STATES).tolist() == [[1, 3], [8, 6]]
 
 
 def bandit_step(action, reward):
