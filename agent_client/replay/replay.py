@@ -31,12 +31,12 @@ class Replay:
 
     def __len__(self) -> int:
         """Transitions held, demonstrations included. It counts them, so keep it out of inner loops."""
-        return len(self._held(self._store.filled))
+        return self._store.steps_before(self._store.filled)
 
     @property
     def demonstrated(self) -> int:
         """Transitions of demonstrations."""
-        return len(self._held(self._store.protected))
+        return self._store.steps_before(self._store.protected)
 
     def protect(self, episodes: Sequence[Transitions]) -> None:
         """Keep whole episodes for good. They come before anything is added."""
@@ -120,10 +120,6 @@ class Replay:
         if self._alpha:
             touched = np.concatenate([rows, next_rows])
             self._planted().set(touched, self._store.has_step(touched) * self._largest**self._alpha)
-
-    def _held(self, stop: int) -> Indices:
-        rows = np.arange(stop)
-        return rows[self._store.has_step(rows)] if stop else rows
 
     def _draw(self, count: int, start: int, stop: int, beta: float) -> tuple[Indices, Array]:
         """Rows from `start` up to `stop`, and their importance weights."""

@@ -41,6 +41,10 @@ class Store:
         stepped: Mask = self._columns["next"][rows] != rows
         return stepped
 
+    def steps_before(self, stop: int) -> int:
+        """How many of the first `stop` rows have a step."""
+        return int(np.count_nonzero(self._columns["next"][:stop] != np.arange(stop))) if stop else 0
+
     def observations(self, rows: Indices) -> Array:
         found: Array = self._columns["observation"][rows]
         return found
