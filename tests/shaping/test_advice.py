@@ -47,6 +47,15 @@ def test_the_matrix_product_equals_the_definition(standardise, weight):
         np.testing.assert_array_equal(suppliers, expected_suppliers)
 
 
+def test_the_size_of_a_batch_does_not_change_its_advice():
+    rng = np.random.default_rng(0)
+    advice, states = ActionAdvice.fit(random_demos(rng), 4, RAW), rng.normal(size=(50, 4))
+    whole = advice.query(states)
+    for size in (0, 1, 5, 30):
+        for part, expected in zip(advice.query(states[:size]), whole, strict=True):
+            np.testing.assert_array_equal(part, expected[:size], strict=True)
+
+
 def test_raw_map_coordinates_lose_no_precision():
     states = np.array([[-8288.0], *([8000 + 0.25 * step] for step in range(40))])
     advice = ActionAdvice.fit([(states, np.zeros(41, int))], 1, RAW)
