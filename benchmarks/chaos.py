@@ -10,7 +10,6 @@ duration of a step or a reset during which its client rebuilt a session; steps t
 import contextlib
 import json
 import multiprocessing
-import os
 import random
 import re
 import signal
@@ -170,7 +169,6 @@ def show(results):
 
 
 def main():
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Leave through the clean-up, because a frozen server cannot notice that its parent has gone.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     settings = tyro.cli(Settings)

@@ -1,18 +1,18 @@
 """The session of one seat in a shared world. The world is rebuilt from all its seats' histories, not from a journal."""
 
 import copy
+import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from xxhash import xxh3_64_intdigest
 
-from agent_client.errors import EpisodeLost, StepwireError
+from agent_client.errors import EpisodeLost, InputError, StepwireError
 from agent_client.remote.dialer import Dialer, Line
 from agent_client.remote.replicas import Target
 from agent_client.remote.session import Session
-from env_service.wire.stream import in_forked_child
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import PlayedTurn, SeatHistory, Turn
 
@@ -77,6 +77,7 @@ class SeatSession(Session):
         # Whichever seat makes the world anew must make it with the same rules.
         dialer.recipe.seat.rules.CopyFrom(self.opened.rules)
         self._history = History(self.journal.slots, dialer.connection.max_log_bytes)
+        self._owner = os.getpid()
         self._sequence = 0
         self._interrupted = False
         self._unanswered = b""
@@ -90,22 +91,28 @@ class SeatSession(Session):
             if request.HasField("step") or request.HasField("reset"):
                 request.sequence = self._sequence = self._sequence + 1
                 self._unanswered = request.SerializeToString()
-        super().send(request)
+        with self._noting_interruption():
+            super().send(request)
 
     def wait(self) -> pb.SessionResponse:
-        try:
+        with self._noting_interruption():
             return super().wait()
+
+    def close(self) -> None:
+        if self._line:
+            with suppress(StepwireError):
+                self._line.send(pb.SessionRequest(vacate=pb.VacateRequest()).SerializeToString())
+        super().close()
+
+    @contextmanager
+    def _noting_interruption(self) -> Iterator[None]:
+        try:
+            yield
         except StepwireError:
             raise
         except BaseException:
             self._interrupted = True  # a turn cannot be taken back, because the others have seen it
             raise
-
-    def close(self) -> None:
-        if self._line and not in_forked_child():
-            with suppress(StepwireError):
-                self._line.send(pb.SessionRequest(vacate=pb.VacateRequest()).SerializeToString())
-        super().close()
 
     def _patience(self, request: pb.SessionRequest) -> float:
         # A rebuild waits for the other seats, and then so may the turn.
@@ -118,6 +125,8 @@ class SeatSession(Session):
             self._history.clear()
 
     def _recover(self) -> Line:
+        if self._owner != os.getpid():
+            raise InputError("A seat stays with the process that joined. A fork of that process must join for itself.")
         history = self.dialer.recipe.seat.history
         history.CopyFrom(self._history.to_message(self._unanswered))
         try:

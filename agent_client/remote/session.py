@@ -11,7 +11,6 @@ from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
 from agent_client.remote.journal import Journal
 from agent_client.remote.stats import RemoteStats
-from env_service.wire.stream import refuse_forked_child
 from env_service.wire.v1 import environment_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,6 @@ class Session:
         return self.receive()
 
     def send(self, request: pb.SessionRequest) -> None:
-        refuse_forked_child()
         if self._closed:
             raise InputError("The environment is closed.")
         if self._pending is not None:
@@ -63,9 +61,16 @@ class Session:
         if self._move_at is not None:
             self._move_off_draining_server(request)
         self._sent_at, self._payload = time.perf_counter(), None
-        if self._line:
-            self._transmit(self._line, request)
-        self._pending = request
+        try:
+            self._pending = request
+            if self._line:
+                self._transmit(self._line, request)
+        except StepwireError:  # refused before anything was sent
+            self._pending = None
+            raise
+        except BaseException as error:
+            self.cancel(f"the last request ended in {type(error).__name__}")
+            raise
 
     def receive(self) -> pb.SessionResponse:
         """Raises what the environment raised."""
@@ -73,7 +78,6 @@ class Session:
 
     def wait(self) -> pb.SessionResponse:
         """The first half of `receive`. Until `accept`, the request can still be taken back with `cancel`."""
-        refuse_forked_child()
         if self._pending is None:
             raise InputError("No step is under way. Call step_async() first.")
         waiting_since = time.perf_counter()

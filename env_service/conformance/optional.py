@@ -3,21 +3,21 @@
 import contextlib
 from typing import Any
 
-import grpc
 import numpy as np
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from env_service.conformance.player import SEED, Player, Subject, fingerprint, read_observation
 from env_service.conformance.probe import Failed, Probe, Skipped, require, reset_request, step_request
-from env_service.wire.access import call_metadata, open_channel
 from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.autoreset import AUTORESET_CODES, AUTORESET_MODES
 from env_service.wire.batches import stack
-from env_service.wire.stream import explain_status
+from env_service.wire.rpc.client import Channel, explain
+from env_service.wire.rpc.health import HEALTH_SERVICE
+from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import decode_dict, decode_value, encode_value
+from env_service.wire.values import decode_dict, decode_value, encode_value, parse
 
 _SLOTS = 2
 _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
@@ -25,16 +25,14 @@ _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
 
 def health(subject: Subject) -> None:
     settings = subject.settings
-    with open_channel(settings.address, settings.access) as channel:
-        stub: Any = health_pb2_grpc.HealthStub(channel)
+    with Channel(settings.address, settings.access) as channel:
         try:
-            answer = stub.Check(
-                health_pb2.HealthCheckRequest(), timeout=settings.timeout, metadata=call_metadata(settings.access)
-            )
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            response = channel.ask(f"/{HEALTH_SERVICE}/Check", b"", settings.timeout)
+        except CallFailed as failure:
+            if failure.status == Status.UNIMPLEMENTED:
                 raise Skipped("grpc.health.v1 is not offered") from None
-            raise explain_status(error, settings.address) from None
+            raise explain(failure, settings.address) from None
+    answer = parse(health_pb2.HealthCheckResponse, response)
     require(answer.status == health_pb2.HealthCheckResponse.SERVING, "the server does not say SERVING")
 
 

@@ -6,25 +6,23 @@ import os
 import signal
 import time
 
-from grpc_health.v1 import health, health_pb2_grpc
-from grpc_health.v1.health_pb2 import HealthCheckResponse
-from grpc_reflection.v1alpha import reflection
-
 from env_service.host.pool import Pool
 from env_service.server.admission import Admission
 from env_service.server.cpus import usable_cpus
 from env_service.server.metrics import ServerMetrics
 from env_service.server.probes import serve_probes
+from env_service.server.reflection import add_reflection
 from env_service.server.service import EnvironmentService
 from env_service.server.settings import Serve
-from env_service.wire.access import bind_server
 from env_service.wire.endpoints import PARENT_VARIABLE, join_address
+from env_service.wire.rpc.health import HEALTH_SERVICE, Health
+from env_service.wire.rpc.server import Server
 from env_service.wire.stream import SERVICE
 
 log = logging.getLogger(__name__)
 
 WORKERS_PER_CPU = 4  # most wait for their clients most of the time
-_SPARE_THREADS = 32  # each session holds a thread, and health checks and refusals need others
+_SPARE_CALLS = 256  # each session is a call, and so is each one that is refused
 _TICK_SECONDS = 0.1
 
 
@@ -43,29 +41,26 @@ def serve(settings: Serve) -> None:
         metrics.workers.set_function(lambda: len(pool))
         metrics.max_workers.set(size)
 
-        server, port = bind_server(
+        server = Server(
             settings.host,
             settings.port,
             settings.access,
-            threads=settings.max_sessions + _SPARE_THREADS,
+            max_calls=settings.max_sessions + _SPARE_CALLS,
             max_message_bytes=policy.max_message_bytes,
             on_refusal=metrics.refusals.labels("unauthenticated").inc,
         )
+        running.callback(server.stop)
         probes = serve_probes(
             settings.host, settings.metrics_port, metrics.registry, lambda: ready and not admission.draining
         )
         running.callback(probes.shutdown)
 
-        service = EnvironmentService(pool, admission, metrics, settings.step_timeout)
-        checks = health.HealthServicer()
-        checks.set(SERVICE, HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-        server.add_generic_rpc_handlers([service.handler()])
+        server.add(SERVICE, EnvironmentService(pool, admission, metrics, settings.step_timeout).methods())
+        health = Health(server, SERVICE)
+        add_reflection(server, [SERVICE, HEALTH_SERVICE])
         server.start()
-        running.callback(server.stop, 0)
         ready = True
-        print(f"listening on {join_address(settings.host, port)}")
+        print(f"listening on {join_address(settings.host, server.port)}")
         print(f"metrics on http://{join_address(settings.host, probes.server_address[1])}/metrics", flush=True)
 
         while not signals and not _orphaned():
@@ -73,7 +68,7 @@ def serve(settings: Serve) -> None:
             pool.tend()
         # `server.stop` would refuse health checks too, so clients are told in-band and given time first.
         admission.draining = True
-        checks.enter_graceful_shutdown()
+        health.serving = False
         if signals == [signal.SIGTERM]:
             _drain(admission, pool, settings.grace, signals)
 

@@ -2,12 +2,9 @@
 
 import contextlib
 import itertools
-import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
 
 from env_service.host.frames import Frame, Kind
@@ -17,15 +14,13 @@ from env_service.server.admission import Admission, Refusal
 from env_service.server.metrics import ServerMetrics, SessionMetrics
 from env_service.server.tables import Tables
 from env_service.wire.errors import InputError
-from env_service.wire.stream import SERVICE
+from env_service.wire.rpc.server import Method, ServerCall, unary
+from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import SeatRequest
 
 Ask = Callable[[bytes, float], Frame]
 """Has a worker answer a request, within a timeout."""
-
-OPEN_SECONDS = 10.0
-"""How long a new stream may hold a slot without saying what it wants."""
 
 # Serialised messages merge when they are joined, so appending this sets the flag.
 _DRAINING = pb.SessionResponse(draining=True).SerializeToString()
@@ -43,18 +38,14 @@ class EnvironmentService:
         self._listing = b""
         self._check_imports()
 
-    def handler(self) -> grpc.GenericRpcHandler:
-        methods: dict[str, Any] = {
-            "ListEnvironments": grpc.unary_unary_rpc_method_handler(self._list),
-            "Session": grpc.stream_stream_rpc_method_handler(self._session),
-        }
-        return grpc.method_handlers_generic_handler(SERVICE, methods)
+    def methods(self) -> dict[str, Method]:
+        return {"ListEnvironments": unary(self._list), "Session": self._session}
 
-    def _list(self, _request: bytes, context: grpc.ServicerContext) -> bytes:
+    def _list(self, _request: bytes) -> bytes:
         try:
             self._listing = self._listing or self._ask_any_worker(Kind.LIST).payload
         except WorkerLost as lost:
-            context.abort(grpc.StatusCode.UNAVAILABLE, str(lost))
+            raise CallFailed(Status.UNAVAILABLE, str(lost)) from None
         return self._listing
 
     def _check_imports(self) -> None:
@@ -73,39 +64,38 @@ class EnvironmentService:
         finally:
             self._pool.release(worker)
 
-    def _session(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+    def _session(self, call: ServerCall) -> None:
         # The last response goes out only once the slot is free, so that its client can take the slot again at once.
         try:
             with contextlib.ExitStack() as held:
                 held.enter_context(self._admission.session())
-                first, opening = _read_open(requests, context)
+                first = call.first()
+                opening = _read_open(first)
                 held.enter_context(self._admission.environments(opening.num_envs or 1))
-                route = self._seat(opening.seat, context) if opening.HasField("seat") else self._own_session()
+                route = self._seat(opening.seat, call) if opening.HasField("seat") else self._own_session()
                 ask = held.enter_context(route)
                 answer = ask(first, self._start_timeout)
                 if answer.kind != Kind.FAILED:
                     series = SessionMetrics(self._metrics, pb.SessionResponse.FromString(answer.payload).open.env_id)
                     series.count(first, answer, 0)
-                    yield answer.payload
-                    yield from self._relay(requests, ask, series)
+                    call.send(answer.payload)
+                    self._relay(call, ask, series)
                     return
             self._metrics.refusals.labels("bad_request").inc()
-            yield answer.payload
+            call.send(answer.payload)
         except Refusal as refusal:
             if refusal.reason:
                 self._metrics.refusals.labels(refusal.reason).inc()
-            yield _error(refusal.code, str(refusal))
+            call.send(_error(refusal.code, str(refusal)))
         except WorkerLost as lost:
-            yield _error(lost.code, str(lost))
-        except grpc.RpcError:
-            return  # the client has gone
+            call.send(_error(lost.code, str(lost)))
 
-    def _relay(self, requests: Iterator[bytes], ask: Ask, series: SessionMetrics) -> Iterator[bytes]:
-        for request in requests:
+    def _relay(self, call: ServerCall, ask: Ask, series: SessionMetrics) -> None:
+        while (request := call.receive()) is not None:
             started = time.perf_counter()
             answer = ask(request, self._step_timeout)
             series.count(request, answer, time.perf_counter() - started)
-            yield answer.payload + _DRAINING if self._admission.draining else answer.payload
+            call.send(answer.payload + _DRAINING if self._admission.draining else answer.payload)
 
     @contextlib.contextmanager
     def _own_session(self) -> Iterator[Ask]:
@@ -118,27 +108,20 @@ class EnvironmentService:
             self._pool.release(worker)
 
     @contextlib.contextmanager
-    def _seat(self, asked: SeatRequest, context: grpc.ServicerContext) -> Iterator[Ask]:
+    def _seat(self, asked: SeatRequest, call: ServerCall) -> Iterator[Ask]:
         session = next(self._ids)
         with self._tables.seat(asked, session) as table:
             try:
-                yield lambda request, timeout: table.ask(session, request, timeout, context.is_active)
+                yield lambda request, timeout: table.ask(session, request, timeout, call.is_active)
             finally:
                 # A seat that leaves a draining server cannot come back, so the others must follow it.
                 table.evicted = self._admission.draining
 
 
-def _read_open(requests: Iterator[bytes], context: grpc.ServicerContext) -> tuple[bytes, pb.OpenRequest]:
-    timer = threading.Timer(OPEN_SECONDS, context.cancel)
-    timer.daemon = True
-    timer.start()
-    try:
-        first = next(requests, b"")
-    finally:
-        timer.cancel()
+def _read_open(first: bytes) -> pb.OpenRequest:
     with contextlib.suppress(DecodeError):
         if (request := pb.SessionRequest.FromString(first)).HasField("open"):
-            return first, request.open
+            return request.open
     raise Refusal("bad_request", "A session's first request must be `open`.", pb.ERROR_CODE_INVALID_ARGUMENT)
 
 

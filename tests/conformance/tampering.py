@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
-from env_service.wire.access import bind_server
-from env_service.wire.endpoints import ClientAccess, ServerAccess
+from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import ServerUnavailable
 from env_service.wire.stream import SERVICE, Stream, list_environments
 from env_service.wire.v1 import environment_pb2 as pb
@@ -38,11 +37,9 @@ def tampered(upstream, fault, *, allow_pings=True, health=None):
         "ListEnvironments": grpc.unary_unary_rpc_method_handler(lambda *_: listing),
         "Session": grpc.stream_stream_rpc_method_handler(session, pb.SessionRequest.FromString),
     }
-    if allow_pings:
-        server, port = bind_server("127.0.0.1", 0, ServerAccess(), threads=8)
-    else:
-        server = grpc.server(ThreadPoolExecutor(8))
-        port = server.add_insecure_port("127.0.0.1:0")
+    options = [("grpc.http2.min_ping_interval_without_data_ms", 500)] if allow_pings else []
+    server = grpc.server(ThreadPoolExecutor(8), options=options)
+    port = server.add_insecure_port("127.0.0.1:0")
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
     if health:
         add_HealthServicer_to_server(health, server)

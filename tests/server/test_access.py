@@ -5,7 +5,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agent_client
 from agent_client import AccessDenied, Connection, InputError, ServerUnavailable
-from env_service.wire.access import bind_server, read_token
+from env_service.wire.access import listen, read_token, server_context
 from env_service.wire.endpoints import ClientAccess, ServerAccess
 from env_service.wire.stream import list_environments
 from tests.servers import metric, port_of
@@ -65,7 +65,7 @@ def test_mutual_tls(start_server, pem, monkeypatch):
     server = start_server("--tls-cert", pem / "server", "--tls-key", pem / "server-key", "--client-ca", pem / "ca")
     address = f"localhost:{port_of(server)}"
     for identity in ({}, {"tls_cert": pem / "stranger", "tls_key": pem / "stranger-key"}):
-        with pytest.raises((AccessDenied, ServerUnavailable), match="TLS"):
+        with pytest.raises(AccessDenied, match="TLS"):
             plays(address, tls_ca=pem / "ca", **identity)
     for variable, name in [("CA", "ca"), ("CERT", "client"), ("KEY", "client-key")]:
         monkeypatch.setenv(f"STEPWIRE_TLS_{variable}", str(pem / name))
@@ -76,12 +76,12 @@ def test_an_open_address_needs_authentication_or_insecure(pem):
     encrypted_only = ServerAccess(tls_cert=pem / "server", tls_key=pem / "server-key")
     for access in (ServerAccess(), encrypted_only):
         with pytest.raises(InputError, match="--insecure"):
-            bind_server("0.0.0.0", 0, access, threads=1)
+            listen("0.0.0.0", 0, access)
 
 
 def test_bad_credential_files_are_named(pem):
     with pytest.raises(InputError, match="client-key"):
-        bind_server("127.0.0.1", 0, ServerAccess(tls_cert=pem / "server", tls_key=pem / "client-key"), threads=1)
+        server_context(ServerAccess(tls_cert=pem / "server", tls_key=pem / "client-key"))
     with pytest.raises(InputError, match="absent"):
         read_token(pem / "absent")
     with pytest.raises(InputError, match="one token"):

@@ -76,5 +76,5 @@ def test_metrics_count_steps_and_no_label_comes_from_a_client(start_server):
 def test_the_front_and_the_remote_clients_import_no_torch():
     program = "import sys, agent_client as a, env_service.server.serve; a.make_vec, a.join; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert "grpc" in modules
+    assert "h2" in modules
     assert "torch" not in modules

@@ -74,23 +74,28 @@ def test_a_private_server_ends_with_its_killed_client():
     eventually(lambda: not any(map(running, family)))
 
 
-def test_a_forked_child_gets_an_error_and_the_parent_goes_on(server):
+def test_a_forked_child_gets_a_copy_of_an_environment_but_not_a_seat(server):
     program = f"""
-import os, sys, agent_client
-env = agent_client.make("CartPole-v1", server={server!r})
-env.reset(seed=0)
+import os, sys, agent_client, gymnasium
+env, local = agent_client.make("CartPole-v1", server={server!r}), gymnasium.make("CartPole-v1")
+seat = agent_client.join("stepwire/KeepAway-v0", world="forked", seat="defender", server={server!r})
+env.reset(seed=0), local.reset(seed=0)
+
+def agrees(action):
+    return all((env.step(action)[0] == local.step(action)[0]).all() for _ in range(3))
+
 if os.fork() == 0:
-    for use in (lambda: env.step(0), lambda: agent_client.make("CartPole-v1", server={server!r})):
-        try:
-            use()
-        except agent_client.StepwireError as error:
-            print("spawn" in str(error), flush=True)
-    env.close()
+    print(agrees(1), agent_client.make("CartPole-v1", server={server!r}).reset()[0].shape == (4,))
+    try:
+        seat.reset()
+    except agent_client.InputError as error:
+        print("join for itself" in str(error))
+    env.close(), seat.close()
     sys.exit(0)
-print(os.wait()[1], env.step(0)[1], env.stats.recoveries)
+print(os.wait()[1], agrees(0), env.stats.recoveries)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
-    assert done.stdout.split() == ["True", "True", "0", "1.0", "0"], done.stderr
+    assert done.stdout.split() == ["True", "True", "True", "0", "True", "0"], done.stderr
 
 
 def test_an_interrupted_step_is_taken_back(server):

@@ -7,13 +7,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import grpc
-
 from agent_client.errors import ProtocolError, ServerUnavailable, StepwireError
 from agent_client.training.distributed.messages import SERVICE
-from env_service.wire.access import call_metadata, open_channel
 from env_service.wire.endpoints import ClientAccess
-from env_service.wire.stream import explain_status
+from env_service.wire.rpc.client import Channel, explain
+from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import learner_pb2 as pb
 from env_service.wire.values import parse
 
@@ -41,7 +39,7 @@ class Link:
         self.waited = 0.0
         self._access = access
         self._token = token
-        self._channel: grpc.Channel | None = None
+        self._channel: Channel | None = None
         self._absent = False
 
     def join(self) -> pb.JoinRunResponse:
@@ -98,15 +96,15 @@ class Link:
         )
 
     def _call(self, method: str, request: Any, timeout: float) -> Any:
-        metadata = (("authorization", f"Bearer {self._token}"),) if self._token else call_metadata(self._access)
-        self._channel = self._channel or open_channel(self.address, self._access)
-        call: Any = self._channel.unary_unary(f"/{SERVICE}/{method}")
+        if self._channel is None or not self._channel.takes_calls:
+            self._hang_up()
+            self._channel = Channel(self.address, self._access, token=self._token)
         try:
-            data = call(request.SerializeToString(), timeout=timeout, metadata=metadata)
-        except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION):
-                raise ProtocolError(f"The learner at {self.address} refused {method}. {error.details()}") from None
-            raise explain_status(error, self.address) from None
+            data = self._channel.ask(f"/{SERVICE}/{method}", request.SerializeToString(), timeout)
+        except CallFailed as failure:
+            if failure.status in (Status.INVALID_ARGUMENT, Status.FAILED_PRECONDITION):
+                raise ProtocolError(f"The learner at {self.address} refused {method}. {failure.details}") from None
+            raise explain(failure, self.address) from None
         return parse(getattr(pb, f"{method}Response"), data)
 
     def _hang_up(self) -> None:

@@ -7,10 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import grpc
 import numpy as np
-from grpc_health.v1 import health, health_pb2_grpc
-from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from agent_client.agents.settings import RunSettings
 from agent_client.errors import LimitError, ProtocolError, ServerUnavailable
@@ -19,8 +16,10 @@ from agent_client.training.distributed.exchange import MAX_ACTORS, Exchange
 from agent_client.training.distributed.intake import Intake
 from agent_client.training.distributed.messages import SERVICE
 from agent_client.training.progress import Progress
-from env_service.wire.access import bind_server
 from env_service.wire.endpoints import ServerAccess, join_address
+from env_service.wire.rpc.health import Health
+from env_service.wire.rpc.server import Method, Server, unary
+from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import learner_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import parse
@@ -28,7 +27,7 @@ from env_service.wire.values import parse
 _log = logging.getLogger(__name__)
 
 HOLD_SECONDS = 2.0
-_SPARE_THREADS = 16  # Each actor can hold a thread, and health checks and refusals need others.
+_SPARE_CALLS = 16  # Each actor can hold a call, and refusals need others.
 _ACTOR_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -48,39 +47,37 @@ class LearnerService(Stateful):
         self._joins = 0
         self._joining = threading.Lock()
 
-    def bind(self, host: str, port: int, access: ServerAccess) -> tuple[grpc.Server, str]:
+    def bind(self, host: str, port: int, access: ServerAccess) -> tuple[Server, str]:
         """A server of this service that is yet to be started, and its address."""
-        server, port = bind_server(host, port, access, threads=MAX_ACTORS + _SPARE_THREADS)
+        server = Server(host, port, access, max_calls=MAX_ACTORS + _SPARE_CALLS)
         methods = {
             "JoinRun": self._method(pb.JoinRunRequest, self._join),
             "FetchWeights": self._method(pb.FetchWeightsRequest, self._fetch_weights),
             "SendBatch": self._method(pb.SendBatchRequest, self._send_batch),
             "LeaveRun": self._method(pb.LeaveRunRequest, self._leave),
         }
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
-        checks = health.HealthServicer()
-        checks.set(SERVICE, HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        return server, join_address(host, port)
+        server.add(SERVICE, methods)
+        Health(server, SERVICE)
+        return server, join_address(host, server.port)
 
-    def _method(self, kind: Any, answer: Callable[[Any], Any]) -> Any:
-        def handle(data: bytes, context: grpc.ServicerContext) -> Any:
+    def _method(self, kind: Any, answer: Callable[[Any], Any]) -> Method:
+        def handle(data: bytes) -> Any:
             try:
                 request = parse(kind, data)
                 if not _ACTOR_ID.fullmatch(request.caller.actor_id):
                     raise ProtocolError("An actor_id is 1 to 64 ASCII letters, digits, - and _.")
                 if kind is not pb.JoinRunRequest and request.caller.run_id != self._run_id:
-                    context.abort(grpc.StatusCode.FAILED_PRECONDITION, "It trains another run than this actor joined.")
+                    raise CallFailed(Status.FAILED_PRECONDITION, "It trains another run than this actor joined.")
                 if self._exchange.closed and not self.finished:
                     raise ServerUnavailable("the learner is stopping")
                 self._exchange.greet(request.caller.actor_id)
                 return answer(request).SerializeToString()
             except (ProtocolError, LimitError) as error:
-                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+                raise CallFailed(Status.INVALID_ARGUMENT, str(error)) from None
             except ServerUnavailable as error:
-                context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+                raise CallFailed(Status.UNAVAILABLE, str(error)) from None
 
-        return grpc.unary_unary_rpc_method_handler(handle)
+        return unary(handle)
 
     def _join(self, _: pb.JoinRunRequest) -> pb.JoinRunResponse:
         settings = self._settings

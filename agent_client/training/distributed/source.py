@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-import grpc
 import xxhash
 
 from agent_client.agents.roles import Harvest, Statistics
@@ -24,6 +23,7 @@ from agent_client.training.distributed.messages import is_counter, write_state
 from agent_client.training.distributed.service import LearnerService
 from agent_client.training.distributed.settings import Listen, listen_flags
 from env_service.wire.endpoints import ServerAccess
+from env_service.wire.rpc.server import Server
 from env_service.wire.v1.learner_pb2 import WeightsVersion
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class ActorSource(Stateful):
         self._staleness: deque[int] = deque(maxlen=_RECENT_BATCHES)
         self._reported: dict[str, float] = {}
         self._waited = self._idle = 0.0
-        self._servers: list[grpc.Server] = []
+        self._servers: list[Server] = []
         self._address: str | None = None
         self._local: LocalActors | None = None
         if listen is not None:
@@ -126,7 +126,7 @@ class ActorSource(Stateful):
         self._service.finished = self._finished()
         self._exchange.close(_LINGER_SECONDS if self._service.finished else 0.0)
         for server in self._servers:
-            server.stop(1.0).wait(_LINGER_SECONDS)
+            server.stop(1.0)
 
     def _finished(self) -> bool:
         run = self._run

@@ -1,0 +1,107 @@
+"""A connection's bytes, plain or through TLS. One thread may receive while another sends."""
+
+import contextlib
+import socket
+import ssl
+import threading
+import time
+
+from env_service.wire.limits import PING_TIMEOUT_SECONDS
+
+POLL_SECONDS = 0.25
+"""The longest that `receive` blocks."""
+
+_READ_BYTES = 1 << 16
+
+
+class Pipe:
+    def __init__(self, connected: socket.socket) -> None:
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connected.settimeout(POLL_SECONDS)
+        self._socket = connected
+
+    def shake_hands(self, deadline: float) -> None:
+        """Make the pipe ready for use."""
+
+    def receive(self) -> bytes:
+        """What has arrived, which may be nothing. Raises OSError at the end."""
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except TimeoutError as error:
+            if error.errno:  # TCP's own timeout, which is final
+                raise
+            return b""
+        if not data:
+            raise ConnectionError("the peer closed it")
+        return data
+
+    def send(self, data: bytes) -> None:
+        """Raises TimeoutError if the peer takes nothing for as long as it may ignore a ping."""
+        unsent: bytes | memoryview = data
+        stalls = 0
+        while True:
+            try:
+                sent = self._socket.send(unsent)
+            except TimeoutError:
+                stalls += 1
+                if stalls * POLL_SECONDS >= PING_TIMEOUT_SECONDS:
+                    raise
+                continue
+            if sent == len(unsent):
+                return
+            unsent, stalls = memoryview(unsent)[sent:], 0
+
+    def shut_down(self) -> None:
+        """End the connection, and wake whoever waits on it. It takes no lock."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class TlsPipe(Pipe):
+    """An `SSLSocket` is not safe for two threads, so TLS runs on buffers, under a lock that no wait holds."""
+
+    def __init__(self, connected: socket.socket, context: ssl.SSLContext, server_name: str | None = None) -> None:
+        """A client gives the `server_name` to verify."""
+        super().__init__(connected)
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+        self._lock = threading.Lock()
+
+    def shake_hands(self, deadline: float) -> None:
+        while True:
+            try:
+                return self._tls.do_handshake()
+            except ssl.SSLWantReadError:
+                if time.monotonic() > deadline:
+                    raise TimeoutError("the TLS handshake timed out") from None
+            finally:  # even after a failure, whose alert tells the peer why
+                if self._outgoing.pending:
+                    with contextlib.suppress(OSError):
+                        super().send(self._outgoing.read())
+            self._incoming.write(super().receive())
+
+    def receive(self) -> bytes:
+        # The handshake's last read may have brought more than the handshake.
+        return self._decrypt(b"") or self._decrypt(super().receive())
+
+    def send(self, data: bytes) -> None:
+        with self._lock:
+            self._tls.write(data)
+            encrypted = self._outgoing.read()
+        super().send(encrypted)
+
+    def _decrypt(self, encrypted: bytes) -> bytes:
+        parts = []
+        with self._lock:
+            self._incoming.write(encrypted)
+            try:
+                while self._incoming.pending and (part := self._tls.read(_READ_BYTES)):
+                    parts.append(part)
+            except ssl.SSLWantReadError:
+                return b"".join(parts)
+            if self._incoming.pending and not parts:
+                raise ConnectionError("the peer closed it")
+        return b"".join(parts)
