@@ -38,7 +38,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def __init__(self, sessions: Sequence[Session], remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
         self.stats = sessions[0].stats
-        self._shards = Shards(sessions)
+        self._adopt(sessions, np.zeros(sum(session.dialer.recipe.num_envs for session in sessions), bool))
         opened = self._shards.sessions[0].opened
         if opened.autoreset not in AUTORESET_MODES:
             raise ProtocolError("The server did not say which autoreset mode is in force.")
@@ -54,7 +54,6 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.metadata = described.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode, self.spec = described.render_mode, described.spec
-        self._ended = np.zeros(self.num_envs, bool)
         self._seen: list[Value] = []  # each shard's last observations, encoded, which the caller cannot change
 
     def reset(
@@ -77,16 +76,14 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def step_wait(self) -> Step:
         results = [response.step for response in self._shards.receive()]
-        rewards, terminated, truncated = (
-            self._shards.join(self.action_space, [decode_value(getattr(result, name)) for result in results])
-            for name in ("reward", "terminated", "truncated")
-        )
+        parts = [(decode_value(r.reward), decode_value(r.terminated), decode_value(r.truncated)) for r in results]
+        rewards, terminated, truncated = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         if any(session.abandoned for session in self._shards.sessions):
             observations, infos = self._read_with_losses(results, truncated)
         else:
             observations, infos = self._read(results, None)
         if self.autoreset_mode != AutoresetMode.SAME_STEP:
-            self._ended = np.logical_or(terminated, truncated)
+            np.logical_or(terminated, truncated, out=self._ended)
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...]:
@@ -120,8 +117,8 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def restore(self, snapshot: Snapshot) -> Any:
         """Go to a snapshot's moment and return its observations, or raise SnapshotError and stay as before."""
-        sessions, self._ended = reopen(snapshot, self._shards.sessions)
-        self._shards = Shards(sessions)
+        sessions, ended = reopen(snapshot, self._shards.sessions)
+        self._adopt(sessions, ended)
         self._seen = [session.observation for session in sessions]
         return self._last_observations() if self._seen[0].WhichOneof("kind") else None
 
@@ -134,6 +131,11 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _adopt(self, sessions: Sequence[Session], ended: NDArray[np.bool_]) -> None:
+        self._shards, self._ended = Shards(sessions), ended.copy()  # changed only in place: the sessions see it
+        for session, span in self._shards:
+            session.ended_slots = functools.partial(_true_at, self._ended[span])
+
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
         seeds, options = requests.spread_seed(seed, self.num_envs), requests.without_mask(options)
         return [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
@@ -141,8 +143,6 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
             raise ResetNeeded('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
-        for session, span in self._shards:
-            session.ended_slots = functools.partial(_true_at, self._ended[span])
         space = self.single_action_space
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)

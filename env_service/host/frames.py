@@ -1,4 +1,4 @@
-"""Frames between the front process and a worker, over a socket pair.
+"""Frames between the front process and a worker, over a socket pair for each direction.
 
 A frame is a small header and a serialised message. The header holds all that the front needs for its metrics, so it
 relays the message without decoding it.
@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
+
+from env_service.wire.sockets import receive_buffer, set_timeouts
 
 _HEADER = struct.Struct("<IBQII")
 _LETTER = struct.Struct("<QI")
@@ -51,24 +53,29 @@ def unpack_letters(payload: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 class Link:
-    """One end of the pair. `on_wait` is called whenever a wait has lasted `poll_seconds`, and may raise to give up."""
+    """One end. With one socket for both directions, Linux would wake a waiting sender when its frame is read."""
 
     def __init__(
-        self, connection: socket.socket, poll_seconds: float = 0, on_wait: Callable[[], None] = lambda: None
+        self,
+        inbound: socket.socket,
+        outbound: socket.socket,
+        poll_seconds: float = 0,
+        on_wait: Callable[[], None] = lambda: None,
     ) -> None:
-        # The kernel's timeouts, because Python's own double the system calls. 0 is none.
-        interval = struct.pack("ll", *divmod(int(poll_seconds * 1e6), 10**6))
-        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            connection.setsockopt(socket.SOL_SOCKET, option, interval)
-        self._socket = connection
+        """`on_wait` is called whenever a wait has lasted `poll_seconds`, and may raise to give up."""
+        self._inbound, self._outbound = inbound, outbound
+        set_timeouts(inbound, poll_seconds)
+        set_timeouts(outbound, poll_seconds)
         self._on_wait = on_wait
-        self._buffer = b""
+        self._buffer = receive_buffer()
+        self._unread = self._buffer[:0]
 
     def send(self, frame: Frame) -> None:
-        unsent = memoryview(_HEADER.pack(len(frame.payload), *frame[:4]) + frame.payload)
+        kind, session, steps, episodes, payload = frame
+        unsent = memoryview(_HEADER.pack(len(payload), kind, session, steps, episodes) + payload)
         while unsent:
             try:
-                unsent = unsent[self._socket.send(unsent) :]
+                unsent = unsent[self._outbound.send(unsent) :]
             except BlockingIOError:
                 self._on_wait()
 
@@ -78,21 +85,23 @@ class Link:
         return Frame(kind, session, steps, episodes, self._take(size))
 
     def close(self) -> None:
-        self._socket.close()
+        self._inbound.close()
+        self._outbound.close()
 
     def _take(self, size: int) -> bytes:
-        parts, have = [self._buffer] if self._buffer else [], len(self._buffer)
-        while have < size:
+        parts, unread = [], self._unread
+        while len(unread) < size:
+            if unread:
+                parts.append(unread.tobytes())
+                size -= len(unread)
             try:
-                # Reading ahead gets a small frame's header and payload in one system call.
-                part = self._socket.recv(min(max(size - have, 1 << 16), 1 << 20))
+                # Reading ahead gets a frame's header and payload in one system call.
+                unread = self._buffer[: self._inbound.recv_into(self._buffer)]
             except BlockingIOError:
+                unread = self._buffer[:0]
                 self._on_wait()
                 continue
-            if not part:
+            if not unread:
                 raise EOFError
-            parts.append(part)
-            have += len(part)
-        data = b"".join(parts)
-        self._buffer = data[size:]
-        return data[:size]
+        self._unread = unread[size:]
+        return b"".join([*parts, unread[:size]]) if parts else unread[:size].tobytes()

@@ -1,6 +1,6 @@
 """The process that forks workers.
 
-It has imported NumPy and Gymnasium, but neither gRPC nor the operator's modules, and it runs no threads. So a fork of
+It has imported NumPy and Gymnasium, but not the operator's modules, and it runs no threads. So a fork of
 it is safe, takes milliseconds, and shares most of its memory. It kills its workers when the front process goes.
 
 The front sends a command and a process id, and gets a number back.
@@ -18,12 +18,13 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
+from env_service.host.frames import Link
 from env_service.host.policy import Policy
 
 COMMAND = struct.Struct("<ci")
 ANSWER = struct.Struct("<i")
 
-FORK = b"f"  # comes with the worker's socket; answers with its process id, or minus errno
+FORK = b"f"  # comes with the worker's two sockets; answers with its process id, or minus errno
 PROBE = b"p"  # answers with one of the three states below
 REAP = b"r"  # kills the worker if it still runs; answers with its exit code, or minus its signal
 
@@ -45,12 +46,13 @@ def main() -> None:
 
     workers: set[int] = set()
     with socket.socket(fileno=int(sys.argv[1])) as front, contextlib.suppress(ConnectionError):
-        while (received := socket.recv_fds(front, COMMAND.size, 1))[0]:
+        while (received := socket.recv_fds(front, COMMAND.size, 2))[0]:
             command, pid = COMMAND.unpack(received[0])
             if command == FORK:
-                with socket.socket(fileno=received[1][0]) as connection:
-                    connection.set_inheritable(False)
-                    answer = _fork(front, lambda: worker.serve(connection, policy))
+                with socket.socket(fileno=received[1][0]) as inbound, socket.socket(fileno=received[1][1]) as outbound:
+                    inbound.set_inheritable(False)
+                    outbound.set_inheritable(False)
+                    answer = _fork(front, lambda: worker.serve(Link(inbound, outbound), policy))
                 workers |= {answer} if answer > 0 else set()
             elif command == PROBE:
                 answer = _probe(pid)

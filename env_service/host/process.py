@@ -13,6 +13,7 @@ from env_service.host import nursery
 from env_service.host.frames import Frame, Kind, Link
 from env_service.host.policy import Policy
 from env_service.wire.errors import StepwireError
+from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 
 START_SECONDS = 60.0
@@ -21,6 +22,8 @@ START_SECONDS = 60.0
 _POLL_SECONDS = 0.1
 _NURSERY_SECONDS = 5.0
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYTHONUNBUFFERED": "1"}
+# Otherwise glibc gives a step's large arrays back to the kernel, and the next step faults their pages in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 * MIB), "MALLOC_TRIM_THRESHOLD_": str(32 * MIB)}
 
 
 class WorkerLost(StepwireError):
@@ -46,7 +49,7 @@ class Nursery:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # what environments print is not the server's output
-                env=_HEADLESS | os.environ,
+                env=_HEADLESS | _KEEP_FREED_MEMORY | os.environ,
                 process_group=0,  # Ctrl-C is for the front to handle
             )
 
@@ -80,17 +83,17 @@ class Worker:
     """A worker process. It serves one request at a time, for any of its sessions."""
 
     def __init__(self, parent: Nursery) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            pid = parent.ask(nursery.FORK, descriptors=(theirs.fileno(),))
+        (outbound, their_inbound), (inbound, their_outbound) = socket.socketpair(), socket.socketpair()
+        self._link = Link(inbound, outbound, _POLL_SECONDS, self._keep_waiting)
+        with their_inbound, their_outbound:
+            pid = parent.ask(nursery.FORK, descriptors=(their_inbound.fileno(), their_outbound.fileno()))
         if pid is None or pid < 0:
-            ours.close()
+            self._link.close()
             raise WorkerLost(f"no worker could be started ({os.strerror(-pid) if pid else 'its parent failed'})")
         self.pid = pid
         self.sessions = 0
         self.lost: WorkerLost | None = None
         self._parent = parent
-        self._link = Link(ours, _POLL_SECONDS, self._keep_waiting)
         self._lock = threading.Lock()
         self._timeout = self._deadline = 0.0
 

@@ -1,6 +1,5 @@
 """A worker's loop: take a frame, let its session answer, send the answer."""
 
-import socket
 import time
 
 import numpy as np
@@ -14,10 +13,9 @@ from env_service.host.world.lobby import Lobby
 from env_service.wire.errors import InputError
 
 
-def serve(connection: socket.socket, policy: Policy) -> None:
+def serve(link: Link, policy: Policy) -> None:
     # Forks would otherwise share the state of NumPy's global generator, which some environments draw from.
     np.random.seed()  # noqa: NPY002
-    link = Link(connection)
     try:
         _serve(link, policy)
     except (EOFError, ConnectionError):

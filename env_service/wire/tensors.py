@@ -1,5 +1,6 @@
 """Arrays to and from `Tensor` messages."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -36,6 +37,8 @@ CODES: dict[np.dtype[Any], Any] = {dtype: code for code, dtype in DTYPES.items()
 _MAX_AXES = 32
 _LZ4_FROM_BYTES = 4096  # below this a message costs the same whatever it holds
 _LZ4_MUST_SHRINK_TO = 0.75
+_LZ4_FLOATS_MUST_SHRINK_TO = 0.25
+_LZ4_SAMPLE_BYTES = 2048
 _LZ4_BEST_RATIO = 255
 _EMPTY_ROW_BYTES = 64  # what Python spends on a list or a view
 
@@ -80,8 +83,8 @@ def write_tensor(array: NDArray[Any], out: pb.Tensor, compress: bool) -> None:
     out.dtype = code
     out.shape.extend(array.shape)
     if compress and _LZ4_FROM_BYTES <= array.nbytes <= MAX_DECOMPRESSED_BYTES:
-        packed = lz4.block.compress(np.ascontiguousarray(array).view(np.uint8).data, store_size=False)
-        if len(packed) <= _LZ4_MUST_SHRINK_TO * array.nbytes:
+        packed = _compress(array)
+        if packed is not None:
             out.lz4, out.data = True, packed
             return None
     out.data = array.tobytes()
@@ -121,7 +124,29 @@ def read_shape(shape: Sequence[int], budget: Budget) -> tuple[int, ...]:
     return axes
 
 
+def _compress(array: NDArray[Any]) -> bytes | None:
+    """None if it does not pay."""
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    # LZ4 is quick on long repeats, and ten times slower on the scattered ones in a simulation's state.
+    if array.dtype.kind == "f":
+        sample = data[len(data) // 2 :][:_LZ4_SAMPLE_BYTES]
+        if len(lz4.block.compress(sample, store_size=False)) > _LZ4_FLOATS_MUST_SHRINK_TO * len(sample):
+            return None
+    packed: bytes = lz4.block.compress(data, store_size=False)
+    return packed if len(packed) <= _LZ4_MUST_SHRINK_TO * len(data) else None
+
+
+@functools.cache
+def _keep_freed_memory(size_bits: int) -> None:
+    """Have glibc reuse buffers of this size, rather than fault their pages in anew for each message.
+
+    It keeps up to twice the largest block that has been freed, if that was under 32 MiB. So free one, untouched.
+    """
+    np.empty(min(4 << size_bits, 16 * MIB), np.uint8)
+
+
 def _decompress(block: bytes, size: int) -> bytearray:
+    _keep_freed_memory(size.bit_length())
     try:
         if size > _LZ4_BEST_RATIO * len(block):
             raise ValueError("too short to be worth allocating for")

@@ -152,5 +152,4 @@ def _disown_connections() -> None:
         connection.disown()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_connections)
+os.register_at_fork(after_in_child=_disown_connections)

@@ -130,17 +130,17 @@ class Http2:
         for call in list(self.calls.values()):
             self._end(call, status, details)
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: memoryview) -> None:
         """Act on every frame that `data` completes."""
         if self._preface:
             part, data = data[: self._preface], data[self._preface :]
             self._preface -= len(part)
-            self._delegate(part)
+            self._delegate(bytes(part))
         if self._unread:
             self._unread += data
             del self._unread[: self._read_frames(memoryview(self._unread))]
-        elif (used := self._read_frames(memoryview(data))) < len(data):
-            self._unread += memoryview(data)[used:]
+        elif (used := self._read_frames(data)) < len(data):
+            self._unread += data[used:]
 
     def _read_frames(self, view: memoryview) -> int:
         start, size = 0, len(view)

@@ -7,33 +7,33 @@ import threading
 import time
 
 from env_service.wire.limits import PING_TIMEOUT_SECONDS
+from env_service.wire.sockets import receive_buffer, set_timeouts
 
 POLL_SECONDS = 0.25
 """The longest that `receive` blocks."""
 
-_READ_BYTES = 1 << 16
+_TLS_RECORD_BYTES = 1 << 14
 
 
 class Pipe:
     def __init__(self, connected: socket.socket) -> None:
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connected.settimeout(POLL_SECONDS)
+        set_timeouts(connected, POLL_SECONDS)
         self._socket = connected
+        self._buffer = receive_buffer()
 
     def shake_hands(self, deadline: float) -> None:
         """Make the pipe ready for use."""
 
-    def receive(self) -> bytes:
-        """What has arrived, which may be nothing. Raises OSError at the end."""
+    def receive(self) -> memoryview:
+        """What has arrived, which may be nothing. It is valid until the next call. Raises OSError at the end."""
         try:
-            data = self._socket.recv(_READ_BYTES)
-        except TimeoutError as error:
-            if error.errno:  # TCP's own timeout, which is final
-                raise
-            return b""
-        if not data:
+            size = self._socket.recv_into(self._buffer)
+        except BlockingIOError:
+            return self._buffer[:0]
+        if not size:
             raise ConnectionError("the peer closed it")
-        return data
+        return self._buffer[:size]
 
     def send(self, data: bytes) -> None:
         """Raises TimeoutError if the peer takes nothing for as long as it may ignore a ping."""
@@ -42,10 +42,10 @@ class Pipe:
         while True:
             try:
                 sent = self._socket.send(unsent)
-            except TimeoutError:
+            except BlockingIOError:
                 stalls += 1
                 if stalls * POLL_SECONDS >= PING_TIMEOUT_SECONDS:
-                    raise
+                    raise TimeoutError(f"the peer took nothing for {PING_TIMEOUT_SECONDS:g} s") from None
                 continue
             if sent == len(unsent):
                 return
@@ -83,9 +83,9 @@ class TlsPipe(Pipe):
                         super().send(self._outgoing.read())
             self._incoming.write(super().receive())
 
-    def receive(self) -> bytes:
+    def receive(self) -> memoryview:
         # The handshake's last read may have brought more than the handshake.
-        return self._decrypt(b"") or self._decrypt(super().receive())
+        return memoryview(self._decrypt(b"") or self._decrypt(super().receive()))
 
     def send(self, data: bytes) -> None:
         with self._lock:
@@ -93,12 +93,12 @@ class TlsPipe(Pipe):
             encrypted = self._outgoing.read()
         super().send(encrypted)
 
-    def _decrypt(self, encrypted: bytes) -> bytes:
+    def _decrypt(self, encrypted: bytes | memoryview) -> bytes:
         parts = []
         with self._lock:
             self._incoming.write(encrypted)
             try:
-                while self._incoming.pending and (part := self._tls.read(_READ_BYTES)):
+                while self._incoming.pending and (part := self._tls.read(_TLS_RECORD_BYTES)):
                     parts.append(part)
             except ssl.SSLWantReadError:
                 return b"".join(parts)
