@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import trustme
 from hypothesis import HealthCheck, settings
 
 from agent_client.remote.embedded import LocalServer
@@ -44,6 +45,19 @@ def start_server():
     for running in started:
         running.process.kill()
         running.process.wait(10)
+
+
+@pytest.fixture
+def pem(tmp_path):
+    """A folder of certificates and keys."""
+    ours, strangers = trustme.CA(), trustme.CA()
+    ours.cert_pem.write_to_path(tmp_path / "ca")
+    strangers.cert_pem.write_to_path(tmp_path / "other-ca")
+    for name, authority, host in [("server", ours, "localhost"), ("client", ours, "a"), ("stranger", strangers, "a")]:
+        issued = authority.issue_cert(host)
+        issued.cert_chain_pems[0].write_to_path(tmp_path / name)
+        issued.private_key_pem.write_to_path(tmp_path / f"{name}-key")
+    return tmp_path
 
 
 def pytest_sessionfinish(session):

@@ -1,6 +1,5 @@
 import grpc
 import pytest
-import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agent_client
@@ -11,18 +10,6 @@ from env_service.wire.stream import list_environments
 from tests.servers import metric, port_of
 
 SECRET = "correct-horse-battery"
-
-
-@pytest.fixture
-def pem(tmp_path):
-    ours, strangers = trustme.CA(), trustme.CA()
-    ours.cert_pem.write_to_path(tmp_path / "ca")
-    strangers.cert_pem.write_to_path(tmp_path / "other-ca")
-    for name, authority, host in [("server", ours, "localhost"), ("client", ours, "a"), ("stranger", strangers, "a")]:
-        issued = authority.issue_cert(host)
-        issued.cert_chain_pems[0].write_to_path(tmp_path / name)
-        issued.private_key_pem.write_to_path(tmp_path / f"{name}-key")
-    return tmp_path
 
 
 def plays(address, **settings):

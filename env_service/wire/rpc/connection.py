@@ -34,7 +34,7 @@ class Connection:
         self._missed_pings = 0
 
     def _make_locks(self) -> None:
-        self._lock = threading.Lock()  # guards `_http2` and the next three
+        self._lock = threading.RLock()  # guards `_http2` and the next three; a plain Lock can be left wrong by Ctrl-C
         self._changed = threading.Condition(self._lock)
         self._waiters = 0
         self._reading = False
@@ -118,7 +118,9 @@ class Connection:
         finally:
             self._fail(ConnectionError("it was closed"))
             # The descriptor's number may be reused at once, so nobody must be about to use it.
-            with self._writing, self._lock:
+            if self._writing.acquire(timeout=4 * POLL_SECONDS):
+                self._writing.release()
+            with self._lock:
                 self._waiters += 1
                 self._changed.wait_for(lambda: not self._reading, 4 * POLL_SECONDS)
                 self._pipe.close()
@@ -183,12 +185,14 @@ class Connection:
     def _flush(self, *, wait: bool = True) -> None:
         """A reader must not `wait` for another writer, who may be waiting for the peer to read in its turn."""
         outgoing = self._http2.outgoing
-        while outgoing and self._writing.acquire(wait):
+        while outgoing and self.error is None:
+            if not self._writing.acquire(timeout=POLL_SECONDS if wait else 0):
+                if wait:
+                    continue
+                return  # The other writer looks at the queue again before it leaves.
             try:
-                while outgoing:
-                    data = outgoing.popleft()
-                    if self.error is None:
-                        self._pipe.send(data)
+                while outgoing and self.error is None:
+                    self._pipe.send(outgoing.popleft())
             except ConnectionError:
                 pass  # The peer's last words may still be unread, so it is for the reader to end the connection.
             except BaseException as error:

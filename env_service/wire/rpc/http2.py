@@ -73,8 +73,11 @@ class Http2:
         self._grant(0, WINDOW)
 
     def open(self, headers: Headers) -> Call:
-        call = Call(self._h2.get_next_available_stream_id(), MAX_MESSAGE_BYTES)
-        self._send_headers(call, headers)
+        try:
+            call = Call(self._h2.get_next_available_stream_id(), MAX_MESSAGE_BYTES)
+            self._send_headers(call, headers)
+        except h2.exceptions.H2Error as error:
+            raise CallFailed(Status.UNAVAILABLE, f"it takes no more calls: {error}") from None
         self.calls[call.stream] = call
         return call
 
