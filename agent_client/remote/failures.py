@@ -18,13 +18,10 @@ from agent_client.errors import (
     ServerUnavailable,
     StepwireError,
 )
+from env_service.wire.resets import ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 
 ENDS_STREAM = frozenset((pb.ERROR_CODE_UNAVAILABLE, pb.ERROR_CODE_CRASHED, pb.ERROR_CODE_TIMED_OUT))
-
-
-class ResetNeeded(InputError, gymnasium.error.ResetNeeded):
-    """What a local environment raises for a step before a reset."""
 
 
 class NoWorld(ServerUnavailable):

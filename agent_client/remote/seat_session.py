@@ -4,7 +4,7 @@ import copy
 import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xxhash import xxh3_64_intdigest
@@ -91,28 +91,18 @@ class SeatSession(Session):
             if request.HasField("step") or request.HasField("reset"):
                 request.sequence = self._sequence = self._sequence + 1
                 self._unanswered = request.SerializeToString()
-        with self._noting_interruption():
-            super().send(request)
+        super().send(request)
 
-    def wait(self) -> pb.SessionResponse:
-        with self._noting_interruption():
-            return super().wait()
+    def interrupt(self, error: BaseException) -> None:
+        # A turn cannot be taken back, because the others have seen it.
+        self._interrupted |= self.busy and not isinstance(error, StepwireError)
+        super().interrupt(error)
 
     def close(self) -> None:
         if self._line:
             with suppress(StepwireError):
                 self._line.send(pb.SessionRequest(vacate=pb.VacateRequest()).SerializeToString())
         super().close()
-
-    @contextmanager
-    def _noting_interruption(self) -> Iterator[None]:
-        try:
-            yield
-        except StepwireError:
-            raise
-        except BaseException:
-            self._interrupted = True  # a turn cannot be taken back, because the others have seen it
-            raise
 
     def _patience(self, request: pb.SessionRequest) -> float:
         # A rebuild waits for the other seats, and then so may the turn.

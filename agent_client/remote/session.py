@@ -50,8 +50,12 @@ class Session:
         self._closed = False
 
     def exchange(self, request: pb.SessionRequest) -> pb.SessionResponse:
-        self.send(request)
-        return self.receive()
+        try:
+            self.send(request)
+            return self.receive()
+        except BaseException as error:
+            self.interrupt(error)
+            raise
 
     def send(self, request: pb.SessionRequest) -> None:
         if self._closed:
@@ -65,11 +69,9 @@ class Session:
             self._pending = request
             if self._line:
                 self._transmit(self._line, request)
-        except StepwireError:  # refused before anything was sent
-            self._pending = None
-            raise
         except BaseException as error:
-            self.cancel(f"the last request ended in {type(error).__name__}")
+            self.interrupt(error)
+            self._pending = None  # An error of our own refuses the request before anything is sent.
             raise
 
     def receive(self) -> pb.SessionResponse:
@@ -87,7 +89,7 @@ class Session:
             self._pending = None
             raise
         except BaseException as error:
-            # A response may still come, as after Ctrl-C. The next request starts from before this one, on a new line.
+            self.interrupt(error)
             self.cancel(f"the last request ended in {type(error).__name__}")
             raise
         now, stats = time.perf_counter(), self.stats
@@ -98,11 +100,17 @@ class Session:
 
     def accept(self, response: pb.SessionResponse, *, seen: bool = True) -> pb.SessionResponse:
         """Make the request part of the history. If the caller will not have `seen` the result, no loss is settled."""
-        request, self._pending = self._pending, None
+        request = self._pending
         if request is None or self._payload is None or self._line is None:
             raise InputError("The environment is closed.")
         failed = response.HasField("error")
-        self._record(request, self._payload, response, seen and not failed)
+        try:
+            self._record(request, self._payload, response, seen and not failed)
+        except BaseException as error:
+            self.interrupt(error)
+            raise
+        finally:
+            self._pending = None
         if response.draining and self._move_at is None:
             self._move_at = 0.0
         if failed:
@@ -111,10 +119,15 @@ class Session:
         return response
 
     def cancel(self, cause: str = "a request was taken back") -> None:
-        """Take back the request under way, if there is one."""
+        """Take back the request under way, if there is one. The next starts from before it, on a new line."""
         if self._pending is not None:
-            self._pending = None
             self._hang_up(cause)
+            self._pending = None
+
+    def interrupt(self, error: BaseException) -> None:
+        """An `error` that is not our own, such as Ctrl-C, can come anywhere, and must not leave a request half done."""
+        if not isinstance(error, StepwireError):
+            self.cancel(f"the last request ended in {type(error).__name__}")
 
     @property
     def busy(self) -> bool:

@@ -22,8 +22,16 @@ class Shards:
         return zip(self.sessions, self.spans, strict=True)
 
     def exchange(self, requests: Sequence[pb.SessionRequest]) -> list[pb.SessionResponse]:
-        self.send(requests)
-        return self.receive()
+        try:
+            self.send(requests)
+            return self.receive()
+        except BaseException as error:
+            self.interrupt(error)
+            raise
+
+    def interrupt(self, error: BaseException) -> None:
+        for session in self.sessions:
+            session.interrupt(error)
 
     def send(self, requests: Sequence[pb.SessionRequest]) -> None:
         """All the shards then work at the same time."""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from agent_client.errors import InputError, ProtocolError
 from agent_client.remote import requests
 from agent_client.remote.description import describe
-from agent_client.remote.failures import ResetNeeded
 from agent_client.remote.results import every
 from agent_client.remote.session import Session
 from agent_client.remote.shards import Shards
@@ -21,6 +20,7 @@ from agent_client.remote.snapshot import Snapshot, reopen, take
 from env_service.wire.actions import ARRAY_SPACES, check_actions
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.batches import stack, unstack
+from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, ResetNeeded
 from env_service.wire.tensors import Budget, read_tensor
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
@@ -61,14 +61,18 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     ) -> tuple[Any, dict[str, Any]]:
         mask = requests.reset_mask(options, self.num_envs)
         if not self._seen and not mask.all():
-            raise ResetNeeded("The first reset must cover every environment, so it cannot have a reset_mask.")
+            raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         responses = self._shards.exchange(self._reset_requests(seed, options, mask))
         self._ended &= ~mask
         return self._read([response.reset for response in responses], self._lost(lambda session: session.lost) & ~mask)
 
     def step(self, actions: Any) -> Step:
-        self.step_async(actions)
-        return self.step_wait()
+        try:
+            self.step_async(actions)
+            return self.step_wait()
+        except BaseException as error:
+            self._shards.interrupt(error)
+            raise
 
     def step_async(self, actions: Any) -> None:
         """Start a step, so that the caller can learn while the servers work."""
@@ -142,7 +146,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
-            raise ResetNeeded('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
+            raise ResetNeeded(AUTORESET_IS_OFF)
         space = self.single_action_space
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)

@@ -53,8 +53,12 @@ class RemoteParallelVectorEnv(RemoteGame):
         return self._see(result.observation), decode_value(result.info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        self.step_async(actions)
-        return self.step_wait()
+        try:
+            self.step_async(actions)
+            return self.step_wait()
+        except BaseException as error:
+            self._session.interrupt(error)
+            raise
 
     def step_async(self, actions: ByAgent) -> None:
         self._session.send(requests.step(actions))

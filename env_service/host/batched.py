@@ -8,11 +8,11 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from env_service.host.failures import ResetFirst
 from env_service.host.hosted import Hosted
 from env_service.host.slot import Slot
 from env_service.wire.actions import ARRAY_SPACES, check_action, check_actions
 from env_service.wire.autoreset import AUTORESET_CODES
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -46,7 +46,7 @@ class Batched(Hosted):
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot, env = slots[0], slots[0].env
         if not slot.started or (slot.ended and self._mode == AutoresetMode.DISABLED):
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         actions = decode_value(request.action)
         if isinstance(env.single_action_space, ARRAY_SPACES):
             check_actions(env.single_action_space, actions, env.num_envs)

@@ -3,6 +3,7 @@
 import traceback
 
 from env_service.wire.errors import EncodeError, EpisodeLost, InputError, LimitError, PlayerMissing, ProtocolError
+from env_service.wire.resets import ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 
 _MAX_TEXT = 64 * 1024
@@ -12,13 +13,9 @@ class NotOffered(InputError):
     """The environment is unknown or not allowed."""
 
 
-class ResetFirst(InputError):
-    """A step came before a reset."""
-
-
 _CODES: list[tuple[type[Exception] | tuple[type[Exception], ...], pb.ErrorCode]] = [
     (NotOffered, pb.ERROR_CODE_NOT_FOUND),
-    (ResetFirst, pb.ERROR_CODE_RESET_NEEDED),
+    (ResetNeeded, pb.ERROR_CODE_RESET_NEEDED),
     ((InputError, ProtocolError), pb.ERROR_CODE_INVALID_ARGUMENT),
     (EncodeError, pb.ERROR_CODE_UNSENDABLE),
     (LimitError, pb.ERROR_CODE_LIMIT),

@@ -7,12 +7,12 @@ from gymnasium import Space
 
 from env_service.host.adapters import ParallelAdapter, TurnAdapter
 from env_service.host.description import describe_rendering
-from env_service.host.failures import ResetFirst
 from env_service.host.hosted import Hosted
 from env_service.host.single import Single
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_action
 from env_service.wire.errors import InputError
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.spaces import encode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value, encode_value
@@ -60,7 +60,7 @@ class Parallel(MultiAgent, Single):
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
         if not slot.started:
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         actions, agents = decode_value(request.action), slot.observation[0]
         if not isinstance(actions, dict):
             raise InputError(f"A step takes a dict of actions by agent, not {type(actions).__name__}.")
@@ -82,7 +82,7 @@ class TurnBased(MultiAgent, Single):
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
         if not slot.started:
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         action, view = decode_value(request.action), slot.observation
         agent = view["agent_selection"]
         if agent in view["agents"] and not (view["terminations"][agent] or view["truncations"][agent]):

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from env_service.host.adapters import BatchedAdapter, ParallelAdapter
-from env_service.host.failures import ResetFirst
 from env_service.host.multi_agent import MultiAgent
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_actions
 from env_service.wire.batches import stack, unstack, zero_of
 from env_service.wire.errors import InputError
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -31,12 +31,12 @@ class _Worlds(MultiAgent):
         if len(seeds) != self.count or len(mask) != self.count:
             raise InputError(f"A reset of {self.count} worlds got {len(seeds)} seeds and a mask of {len(mask)}.")
         if not all(mask) and not all(slot.started for slot in slots):
-            raise ResetFirst("The first reset must cover every world, so it cannot have a reset_mask.")
+            raise ResetNeeded("The first reset must cover every world, so it cannot have a reset_mask.")
         return seeds, self.read_options(request), mask
 
     def read_actions(self, request: pb.StepRequest, slots: Sequence[Slot]) -> dict[Any, Any]:
         if not all(slot.started for slot in slots):
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         actions, agents = decode_value(request.action), self.game.possible_agents
         if not isinstance(actions, dict) or set(actions) != set(agents):
             raise InputError(f"A step takes a dict with a batch of actions for each of {agents}.")
@@ -76,7 +76,7 @@ class SeparateWorlds(_Worlds):
         actions, abandoned = self.read_actions(request, slots), set(request.abandon)
         playing = [slot for slot in slots if slot.index not in abandoned]
         if not self.replaying and any(slot.ended or not slot.observation[0] for slot in playing):
-            raise ResetFirst(_OVER)
+            raise ResetNeeded(_OVER)
         for agent in actions:
             space = self.game.action_space(agent)
             actions[agent] = unstack(space, actions[agent])
@@ -135,7 +135,7 @@ class BatchedWorlds(_Worlds):
             self.put_step((None, *columns, {seat: {} for seat in actions}), out)
             return
         if slot.ended or not all(flags.all() for flags in slot.observation[0].values()):
-            raise ResetFirst(_OVER)
+            raise ResetNeeded(_OVER)
         for seat, batch in actions.items():
             check_actions(self.game.action_space(seat), batch, self.count)
         self.changed = True

@@ -50,19 +50,19 @@ def find_saver(env: Any) -> Saver | None:
     return None
 
 
-def physics_world(env: Any) -> object | None:
+def physics_world(core: Any) -> object | None:
     """The environment's Box2D world, if it has one.
 
     A world that lives on through a reset, as BipedalWalker's does, keeps the order of its old contacts. That may show
     only dozens of steps later, so a replay that agrees so far proves nothing.
     """
-    world: object = getattr(env.unwrapped, "world", None)
+    world: object = getattr(core, "world", None)
     return world if type(world).__module__.startswith("Box2D") else None
 
 
-def deals_cards(env: Any) -> bool:
+def deals_cards(core: Any) -> bool:
     """These shuffle with a generator that is out of reach, and another deal can look the same to the end."""
-    return type(env.unwrapped).__module__.startswith(("pettingzoo.classic.rlcard_envs", "pettingzoo.classic.hanabi"))
+    return type(core).__module__.startswith(("pettingzoo.classic.rlcard_envs", "pettingzoo.classic.hanabi"))
 
 
 def save_clocks(env: Any) -> list[int | None]:
@@ -75,9 +75,8 @@ def load_clocks(env: Any, clocks: list[int]) -> None:
         layer._elapsed_steps = int(elapsed)
 
 
-def save_generator(env: Any) -> tuple[Any, int | None] | None:
+def save_generator(core: Any) -> tuple[Any, int | None] | None:
     """The state of `np_random`, and the seed that it came from."""
-    core = env.unwrapped
     generator = getattr(core, "np_random", None)
     if not isinstance(generator, np.random.Generator):
         return None
@@ -88,7 +87,7 @@ def save_generator(env: Any) -> tuple[Any, int | None] | None:
     return state, getattr(core, "_np_random_seed", None)
 
 
-def load_generator(env: Any, saved: tuple[Any, int | None] | None) -> None:
+def load_generator(core: Any, saved: tuple[Any, int | None] | None) -> None:
     if saved is None:
         return
     state, seed = saved
@@ -99,7 +98,6 @@ def load_generator(env: Any, saved: tuple[Any, int | None] | None) -> None:
     name = state["bit_generator"]
     if name not in _BIT_GENERATORS:
         raise InputError(f"The generator {name!r} is not one of NumPy's.")
-    core = env.unwrapped
     # In place if possible, because parts of the environment may hold this very generator.
     generator = getattr(core, "np_random", None)
     if generator is None or type(generator.bit_generator).__name__ != name:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from env_service.host.failures import ResetFirst
 from env_service.host.hosted import Hosted
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_action
 from env_service.wire.errors import InputError
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -25,7 +25,7 @@ class Single(Hosted):
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
         if not slot.started:
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         action = decode_value(request.action)
         check_action(slot.env.action_space, action)
         self.changed = True

@@ -56,16 +56,15 @@ class Slot:
 
     def reset(self, seed: Any = None, options: Any = None) -> Any:
         """Start an episode and return its info."""
-        origin: dict[str, Any] = {"generator": save_generator(self.env)}
-        if self._saver and not self._saver.any_time and (self.started or not hasattr(self.env.unwrapped, "save_state")):
+        core = self.env.unwrapped
+        origin: dict[str, Any] = {"generator": save_generator(core)}
+        if self._saver and not self._saver.any_time and (self.started or not hasattr(core, "save_state")):
             origin["carried"] = copy.deepcopy(self._saver.save())
         if seed is not None or options is not None:
             origin |= {"seed": seed, "options": copy.deepcopy(options)}
-        used_world = physics_world(self.env) if self.started and not self._saver else None
+        used_world = physics_world(core) if self.started and not self._saver else None
         self.observation, info = self.env.reset(seed=seed, options=options)
-        if (used_world is not None and used_world is physics_world(self.env)) or (
-            seed is None and deals_cards(self.env)
-        ):
+        if (used_world is not None and used_world is physics_world(core)) or (seed is None and deals_cards(core)):
             origin["inherits"] = True
         self.started, self.ended = True, False
         self.checksum = fold(info, fold(self.observation, 0))
@@ -125,12 +124,12 @@ class Slot:
             self._load(mark["carried"])
         for each in changes:
             self._apply(each)
-        load_generator(self.env, mark["generator"])
+        load_generator(self.env.unwrapped, mark["generator"])
         self.reset(mark.get("seed"), mark.get("options"))
         if "saved" in mark:
             saved, generator, clocks, self.checksum, self.observation = mark["saved"]
             self._load(saved)
-            load_generator(self.env, generator)
+            load_generator(self.env.unwrapped, generator)
             load_clocks(self.env, clocks)
         if mark.get("inherits"):
             raise StepwireError("it keeps hidden state from earlier episodes")
@@ -141,7 +140,7 @@ class Slot:
         mark = self._origin | {"changes": changes} if (changes := self._changes.to_list()) else self._origin
         if self._saver and self._saver.any_time:
             self._steps_to_mark = _STEPS_BETWEEN_MARKS
-            state = (self._saver.save(), save_generator(self.env), save_clocks(self.env), self.checksum)
+            state = (self._saver.save(), save_generator(self.env.unwrapped), save_clocks(self.env), self.checksum)
             mark = mark | {"saved": (*state, self.observation)}
         self._on_mark(self.index, mark, before_request)
 

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from env_service.host.failures import ResetFirst
 from env_service.host.hosted import Hosted
 from env_service.host.infos import InfoWriter
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_actions
 from env_service.wire.errors import InputError
+from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, NOT_STARTED, ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -46,7 +46,7 @@ class Vector(Hosted):
         if len(mask) != len(self.slots):
             raise InputError(f"The reset mask has {len(mask)} entries for {len(self.slots)} slots.")
         if not all(slot.started or mask[slot.index] for slot in slots):
-            raise ResetFirst("The first reset must cover every environment, so it cannot have a reset_mask.")
+            raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         self.changed = True
 
         infos = InfoWriter(out.slot_infos, self.put, runs=self.request.accept_followers)
@@ -63,11 +63,11 @@ class Vector(Hosted):
         actions, abandoned = decode_value(request.action), set(request.abandon)
         ended = ({slot.index for slot in slots if slot.ended} | set(request.restart)) - abandoned
         if not all(slot.started for slot in slots):
-            raise ResetFirst("Call reset() before step().")
+            raise ResetNeeded(NOT_STARTED)
         # A replay's request was checked the first time, and one slot that goes astray must not stop the others.
         if not self.replaying:
             if ended and self._mode == pb.AUTORESET_DISABLED:
-                raise ResetFirst('An episode has ended and autoreset is off. Call reset(options={"reset_mask": ...}).')
+                raise ResetNeeded(AUTORESET_IS_OFF)
             check_actions(self._action_space, actions, count, ignored=ended)
         self.changed = True
 

@@ -113,3 +113,31 @@ def test_an_interrupted_step_is_taken_back(server):
         finally:
             signal.signal(signal.SIGUSR1, previous)
         assert_same(env.step(1), local.step(1))
+
+
+@pytest.mark.parametrize("shards", [0, 2])
+def test_ctrl_c_at_any_moment_leaves_an_environment_usable(server, shards):
+    program = f"""
+import random, signal, agent_client, gymnasium, numpy
+if {shards}:
+    env = agent_client.make_vec("Pendulum-v1", 2, server=[{server!r}] * {shards})
+    local = gymnasium.make_vec("Pendulum-v1", 2, vectorization_mode="sync")
+else:
+    env, local = agent_client.make("Pendulum-v1", server={server!r}), gymnasium.make("Pendulum-v1")
+push = numpy.ones(local.action_space.shape, "f")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+random.seed(0)
+for seed in range(150):
+    assert (env.reset(seed=seed)[0] == local.reset(seed=seed)[0]).all()
+    assert (env.step(push)[0] == local.step(push)[0]).all()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-3))
+        for _ in range(10_000):
+            env.step(-push)
+    except KeyboardInterrupt:
+        pass
+print(env.stats.recoveries)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 0

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from env_service.host.failures import ResetFirst, refusal
+from env_service.host.failures import refusal
 from env_service.host.world.board import Board, Outcome, Refused
 from env_service.host.world.seat import Seat
 from env_service.host.world.shares import split
 from env_service.wire.errors import EpisodeLost, InputError, PlayerMissing
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import WorldRules
 
@@ -98,7 +99,7 @@ class Turns:
                 seat.cut_short = False
                 self.answer(seat, self.board.step_response(self.board.no_step(seat.last_observation)))
             elif not seat.playing or over.any():
-                self.answer(seat, refusal(ResetFirst("Call reset() before step().")))
+                self.answer(seat, refusal(ResetNeeded(NOT_STARTED)))
             return
 
         mask = np.array(request.reset.mask[:] or [True] * len(over))
