@@ -146,10 +146,10 @@ def _keep_freed_memory(size_bits: int) -> None:
 
 
 def _decompress(block: bytes, size: int) -> bytearray:
-    _keep_freed_memory(size.bit_length())
     try:
         if size > _LZ4_BEST_RATIO * len(block):
             raise ValueError("too short to be worth allocating for")
+        _keep_freed_memory(size.bit_length())
         data: bytearray = lz4.block.decompress(block, uncompressed_size=size, return_bytearray=True)
     except (lz4.block.LZ4BlockError, ValueError) as error:
         raise ProtocolError("A tensor's LZ4 block is damaged, or does not fit its shape.") from error
