@@ -72,6 +72,7 @@ def clients(meter, env_id, count):
             pipe.recv()
         meter.send({})
         while seconds := meter.next_turn():
+            server_cpu = cpu_seconds(server.pid)
             start = time.monotonic() + 0.05  # By then all have been told.
             for pipe in pipes:
                 pipe.send((start, start + seconds))
@@ -80,6 +81,7 @@ def clients(meter, env_id, count):
             p50, p99 = np.percentile(np.concatenate([np.diff(times, prepend=start) for times in ends]), [50, 99])
             rate, slowest = steps.sum() / (max(times[-1] for times in ends) - start), steps.min() / steps.mean()
             costs = {"cpu": sum(cpu) / steps.sum(), "bytes": pss(server.pid) - idle}
+            costs["server_cpu"] = (cpu_seconds(server.pid) - server_cpu) / steps.sum()
             meter.send({"rate": rate, "p50": p50, "p99": p99, "slowest": slowest, **costs})
 
 

@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from env_service.host.adapters import BatchedAdapter, ParallelAdapter
 from env_service.host.multi_agent import MultiAgent
-from env_service.host.slot import Slot
+from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
 from env_service.wire.batches import stack, unstack, zero_of
 from env_service.wire.errors import InputError
@@ -30,12 +30,12 @@ class _Worlds(MultiAgent):
         mask = request.mask[:] or [True] * self.count
         if len(seeds) != self.count or len(mask) != self.count:
             raise InputError(f"A reset of {self.count} worlds got {len(seeds)} seeds and a mask of {len(mask)}.")
-        if not all(mask) and not all(slot.started for slot in slots):
+        if not all(mask) and not all_started(slots):
             raise ResetNeeded("The first reset must cover every world, so it cannot have a reset_mask.")
         return seeds, self.read_options(request), mask
 
     def read_actions(self, request: pb.StepRequest, slots: Sequence[Slot]) -> dict[Any, Any]:
-        if not all(slot.started for slot in slots):
+        if not all_started(slots):
             raise ResetNeeded(NOT_STARTED)
         actions, agents = decode_value(request.action), self.game.possible_agents
         if not isinstance(actions, dict) or set(actions) != set(agents):

@@ -11,7 +11,7 @@ from env_service.host.hosted import Hosted
 from env_service.host.multi_agent import Parallel, TurnBased
 from env_service.host.parallel_vector import BatchedWorlds, SeparateWorlds
 from env_service.host.single import Single
-from env_service.host.slot import Slot
+from env_service.host.slot import Slot, all_started
 from env_service.host.vector import Vector
 from env_service.wire.errors import InputError, LimitError, ProtocolError, StepwireError
 from env_service.wire.limits import MIB
@@ -91,7 +91,7 @@ class Session:
         else:
             _operate(hosted, request, out, hosted.slots)
         name = out.WhichOneof("response")
-        if name in ("step", "reset", "restore") and not hosted.failure and all(s.started for s in hosted.slots):
+        if name in ("step", "reset", "restore") and not hosted.failure and all_started(hosted.slots):
             hosted.put(hosted.observation(), getattr(out, name).observation, "observation")
         if hosted.failure:
             raise hosted.failure

@@ -12,7 +12,8 @@ A mark is a version byte and a serialised dict. Clients keep marks in snapshots,
 
 import contextlib
 import copy
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from env_service.host.changes import Change, Changes, change
@@ -33,6 +34,7 @@ from env_service.wire.values import decode_dict, encode_value, parse
 
 _MARK_VERSION = b"\x01"
 _STEPS_BETWEEN_MARKS = 128
+_STARTED = operator.attrgetter("started")
 
 
 class Slot:
@@ -166,6 +168,10 @@ class Slot:
         # A call may need a running episode. If it did change the environment, the checksums will differ.
         with contextlib.suppress(Exception):
             self.call(made.name, *made.value)
+
+
+def all_started(slots: Iterable[Slot]) -> bool:
+    return all(map(_STARTED, slots))
 
 
 def encode_mark(mark: dict[str, Any], compress: bool) -> bytes:

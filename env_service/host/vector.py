@@ -9,7 +9,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from env_service.host.hosted import Hosted
 from env_service.host.infos import InfoWriter
-from env_service.host.slot import Slot
+from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
 from env_service.wire.errors import InputError
 from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, NOT_STARTED, ResetNeeded
@@ -62,7 +62,7 @@ class Vector(Hosted):
         count = len(self.slots)
         actions, abandoned = decode_value(request.action), set(request.abandon)
         ended = ({slot.index for slot in slots if slot.ended} | set(request.restart)) - abandoned
-        if not all(slot.started for slot in slots):
+        if not all_started(slots):
             raise ResetNeeded(NOT_STARTED)
         # A replay's request was checked the first time, and one slot that goes astray must not stop the others.
         if not self.replaying:

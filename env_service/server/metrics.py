@@ -1,13 +1,11 @@
-"""The server's Prometheus metrics. The label `env` is an id that the operator registered, never a client's text."""
+"""The server's Prometheus metrics."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
-from env_service.host.frames import Frame, Kind
+from env_service.server.traffic import Traffic
 
 REFUSALS = ("sessions", "envs_per_session", "envs", "draining", "unauthenticated", "bad_request")
 WORKER_LOSSES = ("crashed", "killed", "frozen", "timeout")
-
-_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
 
 
 class ServerMetrics:
@@ -15,13 +13,8 @@ class ServerMetrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.steps = self._counter("steps", "Environment steps taken.", "env")
-        self.episodes = self._counter("episodes", "Episodes that ended.", "env")
-        self.errors = self._counter("errors", "Requests of open sessions that were answered with an error.", "env")
-        self.received = self._counter("received_bytes", "Bytes of requests.", "env")
-        self.sent = self._counter("sent_bytes", "Bytes of responses, after compression.", "env")
-        self.step_seconds = self._histogram("step", "Time to answer a step request, for its whole batch.")
-        self.reset_seconds = self._histogram("reset", "Time to answer a reset request, for its whole batch.")
+        self.traffic = Traffic()
+        self.registry.register(self.traffic)
         self.sessions = self._gauge("sessions", "Open sessions.")
         self.max_sessions = self._gauge("sessions_limit", "Most sessions at once.")
         self.envs = self._gauge("environments", "Environments in open sessions.")
@@ -42,33 +35,3 @@ class ServerMetrics:
 
     def _gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"stepwire_server_{name}", meaning, registry=self.registry)
-
-    def _histogram(self, name: str, meaning: str) -> Histogram:
-        full_name = f"stepwire_server_{name}_duration_seconds"
-        return Histogram(full_name, meaning, ["env"], registry=self.registry, buckets=_SECONDS)
-
-
-class SessionMetrics:
-    """One environment's series, looked up once and not at every step."""
-
-    def __init__(self, metrics: ServerMetrics, env_id: str) -> None:
-        self._steps = metrics.steps.labels(env_id)
-        self._episodes = metrics.episodes.labels(env_id)
-        self._errors = metrics.errors.labels(env_id)
-        self._received = metrics.received.labels(env_id)
-        self._sent = metrics.sent.labels(env_id)
-        self._step_seconds = metrics.step_seconds.labels(env_id)
-        self._reset_seconds = metrics.reset_seconds.labels(env_id)
-
-    def count(self, request: bytes, answer: Frame, seconds: float) -> None:
-        self._received.inc(len(request))
-        self._sent.inc(len(answer.payload))
-        if answer.kind == Kind.STEPPED:
-            self._step_seconds.observe(seconds)
-            self._steps.inc(answer.steps)
-            if answer.episodes:
-                self._episodes.inc(answer.episodes)
-        elif answer.kind == Kind.RESET:
-            self._reset_seconds.observe(seconds)
-        elif answer.kind == Kind.FAILED:
-            self._errors.inc()

@@ -11,8 +11,9 @@ from env_service.host.frames import Frame, Kind
 from env_service.host.pool import Pool
 from env_service.host.process import START_SECONDS, WorkerLost
 from env_service.server.admission import Admission, Refusal
-from env_service.server.metrics import ServerMetrics, SessionMetrics
+from env_service.server.metrics import ServerMetrics
 from env_service.server.tables import Tables
+from env_service.server.traffic import Tally
 from env_service.wire.errors import InputError
 from env_service.wire.rpc.server import Method, ServerCall, unary
 from env_service.wire.rpc.status import CallFailed, Status
@@ -76,10 +77,10 @@ class EnvironmentService:
                 ask = held.enter_context(route)
                 answer = ask(first, self._start_timeout)
                 if answer.kind != Kind.FAILED:
-                    series = SessionMetrics(self._metrics, pb.SessionResponse.FromString(answer.payload).open.env_id)
-                    series.count(first, answer, 0)
+                    tally = self._metrics.traffic.of(pb.SessionResponse.FromString(answer.payload).open.env_id)
+                    tally.count(first, answer, 0)
                     call.send(answer.payload)
-                    self._relay(call, ask, series)
+                    self._relay(call, ask, tally)
                     return
             self._metrics.refusals.labels("bad_request").inc()
             call.send(answer.payload)
@@ -90,11 +91,11 @@ class EnvironmentService:
         except WorkerLost as lost:
             call.send(_error(lost.code, str(lost)))
 
-    def _relay(self, call: ServerCall, ask: Ask, series: SessionMetrics) -> None:
+    def _relay(self, call: ServerCall, ask: Ask, tally: Tally) -> None:
         while (request := call.receive()) is not None:
             started = time.perf_counter()
             answer = ask(request, self._step_timeout)
-            series.count(request, answer, time.perf_counter() - started)
+            tally.count(request, answer, time.perf_counter() - started)
             call.send(answer.payload + _DRAINING if self._admission.draining else answer.payload)
 
     @contextlib.contextmanager

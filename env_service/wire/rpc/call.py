@@ -42,9 +42,11 @@ class Call:
         self.taken += 1
         return message
 
-    def is_starved(self) -> bool:
-        """Whether it needs more bytes before `take` can give a message or refuse one."""
-        if len(self.inbox) < PREFIX.size:
+    def has_news(self) -> bool:
+        """Whether it has ended, or `take` has a message to give or to refuse."""
+        if self.peer_done or self.failure:
             return True
-        size: int = PREFIX.unpack_from(self.inbox)[1]
-        return len(self.inbox) - PREFIX.size < size <= self.max_message_bytes
+        if len(self.inbox) < PREFIX.size:
+            return False
+        compressed, size = PREFIX.unpack_from(self.inbox)
+        return bool(compressed or size > self.max_message_bytes or len(self.inbox) >= PREFIX.size + size)

@@ -18,7 +18,7 @@ from env_service.wire.rpc.http2 import BrokenProtocol, Http2
 from env_service.wire.rpc.pipe import POLL_SECONDS, Pipe
 from env_service.wire.rpc.status import CallFailed, Status
 
-_ASIDE_SECONDS = 0.1
+_ASIDE_SECONDS = 0.5
 _MISSED_PINGS = round(PING_TIMEOUT_SECONDS / PING_INTERVAL_SECONDS)
 
 
@@ -84,8 +84,7 @@ class Connection:
     def receive(self, call: Call, deadline: float = math.inf) -> bytes | None:
         """The next message, or None after the last."""
         while True:
-            if not call.inbox:
-                self._read_or_wait(lambda: bool(call.inbox or call.peer_done or call.failure))
+            self._read_or_wait(call.has_news)
             with self._lock:
                 message, done, failure = self._http2.take(call), call.peer_done, call.failure
             if self._http2.outgoing:
@@ -98,8 +97,6 @@ class Connection:
             if failure:
                 raise CallFailed(*failure)
             _check(deadline)
-            if call.inbox:
-                self._read_or_wait(lambda: not call.is_starved() or call.peer_done or call.failure is not None)
 
     def attend(self) -> None:
         """The attendant's loop. It returns when the connection has ended."""

@@ -189,7 +189,7 @@ class Http2:
 
     def _replenish(self, call: Call) -> None:
         """A call whose reader is behind gets no more room, which bounds its inbox."""
-        if call.is_starved() and not call.peer_done and call.failure is None:
+        if not call.has_news():
             self._grant(call.stream, call.owed)
             call.owed = 0
 
