@@ -4,6 +4,9 @@ import numpy as np
 
 from agent_client.shaping.states import Floats, Integers
 
+# Points searched at once. With many more, their scores leave the processor's cache before they are compared.
+_TILE_POINTS = 1 << 15
+
 # Scores held at once. A batch is cut into blocks of rows to keep to it, so memory does not grow with the batch.
 _BLOCK_SCORES = 1 << 22
 
@@ -21,6 +24,23 @@ class Neighbours:
     def __init__(self, points: Floats, groups: Integers | None = None, num_groups: int = 1) -> None:
         """`points` is (N, d) with N ≥ 1; `groups` is (N,), each below `num_groups`."""
         groups = np.zeros(len(points), np.int64) if groups is None else groups
+        self._tiles = [
+            _Tile(points[start : start + _TILE_POINTS], groups[start : start + _TILE_POINTS], num_groups)
+            for start in range(0, len(points), _TILE_POINTS)
+        ]
+
+    def nearest(self, queries: Floats) -> tuple[Integers, Floats]:
+        """Return indices and squared distances, both (B, groups). An empty group is infinitely far."""
+        indices, distances = self._tiles[0].nearest(queries)
+        for number, tile in enumerate(self._tiles[1:], 1):
+            its_indices, its_distances = tile.nearest(queries)
+            nearer = its_distances < distances
+            indices[nearer], distances[nearer] = its_indices[nearer] + number * _TILE_POINTS, its_distances[nearer]
+        return indices, distances
+
+
+class _Tile:
+    def __init__(self, points: Floats, groups: Integers, num_groups: int) -> None:
         self._points = points
         self._order = np.argsort(groups, kind="stable")
         edges = np.searchsorted(groups[self._order], np.arange(num_groups + 1))
@@ -39,7 +59,6 @@ class Neighbours:
         self._matrix[-1] = -0.5 * squared_norms[self._order]
 
     def nearest(self, queries: Floats) -> tuple[Integers, Floats]:
-        """Return indices and squared distances, both (B, groups). An empty group is infinitely far."""
         if len(queries) > (rows := self._block_rows):
             blocks = [self.nearest(queries[start : start + rows]) for start in range(0, len(queries), rows)]
             indices, distances = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
@@ -60,4 +79,5 @@ class Neighbours:
             best = np.array([[row[span].argmax() for span in self._spans] for row in scores])
         else:
             best = np.stack([scores[:, span].argmax(axis=1) for span in self._spans], axis=1)
-        return self._order.take(self._lows + best)
+        indices: Integers = self._order.take(self._lows + best)
+        return indices

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from agent_client import InputError
-from agent_client.shaping import ActionAdvice, AdviceSettings, NearestDemonstration
+from agent_client.shaping import ActionAdvice, AdviceSettings, NearestDemonstration, neighbours
 
 RAW = AdviceSettings(weight=(0.2,), standardise=False)
 
@@ -171,3 +171,14 @@ def test_the_shapers_need_only_numpy():
 @pytest.mark.parametrize("weight", [0.2, [0.2], np.array([0.2])])
 def test_a_weight_need_not_be_a_tuple(weight):
     assert AdviceSettings(weight=weight, standardise=False) == RAW
+
+
+def test_a_search_in_tiles_finds_what_one_over_all_the_points_finds(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, groups, queries = rng.normal(size=(100, 3)), np.sort(rng.integers(4, size=100)), rng.normal(size=(20, 3))
+    indices, distances = neighbours.Neighbours(points, groups, 5).nearest(queries)
+    monkeypatch.setattr(neighbours, "_TILE_POINTS", 7)
+    tiled_indices, tiled_distances = neighbours.Neighbours(points, groups, 5).nearest(queries)
+    np.testing.assert_array_equal(tiled_indices[:, :4], indices[:, :4])
+    np.testing.assert_array_equal(tiled_distances, distances)
+    assert np.isinf(tiled_distances[:, 4]).all()
