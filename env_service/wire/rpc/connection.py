@@ -18,7 +18,6 @@ from env_service.wire.rpc.http2 import BrokenProtocol, Http2
 from env_service.wire.rpc.pipe import POLL_SECONDS, Pipe
 from env_service.wire.rpc.status import CallFailed, Status
 
-_ASIDE_SECONDS = 0.5
 _MISSED_PINGS = round(PING_TIMEOUT_SECONDS / PING_INTERVAL_SECONDS)
 
 
@@ -106,20 +105,20 @@ class Connection:
                 if self._streaming:
                     self._streaming = False
                     with contextlib.suppress(queue.Empty):
-                        self._nudges.get(timeout=_ASIDE_SECONDS)
+                        self._nudges.get(timeout=POLL_SECONDS)
                 else:
-                    self._read_or_wait(lambda: False)
+                    self._read_or_wait(lambda: False, next_ping - time.monotonic())
                 if (now := time.monotonic()) >= next_ping:
                     next_ping = max(next_ping, now - POLL_SECONDS) + PING_INTERVAL_SECONDS
                     self._ping()
         finally:
             self._fail(ConnectionError("it was closed"))
             # The descriptor's number may be reused at once, so nobody must be about to use it.
-            if self._writing.acquire(timeout=4 * POLL_SECONDS):
+            if self._writing.acquire(timeout=2 * POLL_SECONDS):
                 self._writing.release()
             with self._lock:
                 self._waiters += 1
-                self._changed.wait_for(lambda: not self._reading, 4 * POLL_SECONDS)
+                self._changed.wait_for(lambda: not self._reading, 2 * POLL_SECONDS)
                 self._pipe.close()
 
     def close(self) -> None:
@@ -149,15 +148,15 @@ class Connection:
                 self._http2.ping()
         self._flush(wait=False)
 
-    def _read_or_wait(self, ready: Callable[[], bool]) -> None:
-        """Unless `ready`, read once, or wait while another thread does. It takes at most POLL_SECONDS."""
+    def _read_or_wait(self, ready: Callable[[], bool], patience: float = POLL_SECONDS) -> None:
+        """Unless `ready`, read once, or wait up to `patience` seconds for another thread to read something."""
         with self._lock:
             if ready() or self.error:
                 return
             if self._reading:
                 self._waiters += 1
                 try:
-                    self._changed.wait(POLL_SECONDS)
+                    self._changed.wait(patience)
                 finally:
                     self._waiters -= 1
                 return
@@ -169,7 +168,7 @@ class Connection:
                     self._missed_pings = 0
                     self._http2.feed(data)
                 self._reading = False
-                if self._waiters:
+                if self._waiters and (data or self.error):
                     self._changed.notify_all()
         except BaseException as error:
             self._reading = False

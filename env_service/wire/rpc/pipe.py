@@ -9,7 +9,7 @@ import time
 from env_service.wire.limits import PING_TIMEOUT_SECONDS
 from env_service.wire.sockets import receive_buffer, set_timeouts
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 """The longest that `receive` blocks."""
 
 _TLS_RECORD_BYTES = 1 << 14
