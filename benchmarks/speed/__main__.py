@@ -17,8 +17,8 @@ def parse():
     known = [*ROWS, *report.SECTIONS]
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("names", nargs="*", default=known, metavar="ROW", help=f"Of: {', '.join(known)}. Default: all.")
-    parser.add_argument("--repeats", type=int, default=3, help="Turns of each contender.")
-    parser.add_argument("--seconds", type=float, default=1.0, help="The length of a turn.")
+    parser.add_argument("--repeats", type=int, default=9, help="Turns of each contender.")
+    parser.add_argument("--seconds", type=float, default=0.5, help="The length of a turn.")
     options = parser.parse_args()
     if unknown := set(options.names) - set(known):
         parser.error(f"No row is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")

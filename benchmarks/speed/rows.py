@@ -7,6 +7,7 @@ from benchmarks.speed.race import Entry, Row, Target, versus
 CORES = len(os.sched_getaffinity(0))
 FRAME_BYTES = 210 * 160 * 3
 RPC_PEERS = ("dm_env_rpc", "OpenEnv")
+UNTUNED = "OpenEnv untuned"
 
 CARTPOLE = {"env_id": "CartPole-v1"}
 UPDATES = {"env": "CartPole-v1", "batch_size": 128, "replay_size": 100_000, "lr": 1e-3}
@@ -42,8 +43,10 @@ def cartpole_1():
         Entry("stepwire", "stepping.remote", CARTPOLE | {"count": 1}),
         Entry("dm_env_rpc", "peer_dm_env_rpc.one_stream", CARTPOLE),
         Entry("OpenEnv", "peer_openenv.sessions", CARTPOLE | {"count": 1, "servers": 1}),
+        Entry(UNTUNED, "peer_openenv.sessions", CARTPOLE | {"count": 1, "servers": 1, "tuned": False}),
     ]
-    return Row("CartPole × 1", "steps", entries, [versus(1.3, *RPC_PEERS)])
+    targets = [versus(1.3, *RPC_PEERS), versus(None, "dm_env_rpc"), versus(None, UNTUNED)]
+    return Row("CartPole × 1", "steps", entries, targets)
 
 
 def cartpole_64():
@@ -52,11 +55,13 @@ def cartpole_64():
         *ours(work),
         *each_width("dm_env_rpc", "peer_dm_env_rpc.many_streams", work, "servers"),
         *each_width("OpenEnv", "peer_openenv.sessions", work, "servers"),
+        *each_width(UNTUNED, "peer_openenv.sessions", work | {"tuned": False}, "servers"),
         Entry(packed, "peer_dm_env_rpc.one_stream", CARTPOLE | {"packed": 64}),
         vector_env("async", work),
         vector_env("sync", work),
     ]
-    targets = [versus(20, *RPC_PEERS), versus(None, packed), versus(5, "AsyncVectorEnv"), versus(0.7, "SyncVectorEnv")]
+    targets = [versus(20, *RPC_PEERS), *(versus(None, name) for name in ("dm_env_rpc", UNTUNED, packed))]
+    targets += [versus(5, "AsyncVectorEnv"), versus(0.7, "SyncVectorEnv")]
     return Row("CartPole × 64", "steps", entries, targets)
 
 
@@ -93,7 +98,13 @@ def clients():
     few, many = "4 clients", "64 clients"
     entries = [Entry(f"{count} clients", "stepping.clients", CARTPOLE | {"count": count}) for count in (4, 64)]
     fairness = Target("The slowest of 64 ÷ their mean", lambda got: got.of(many, key="slowest"), 0.5)
-    return Row("Clients of one server", "steps", entries, [versus(0.8, few, ours=many), fairness])
+    costs = [
+        Target(
+            f"CPU for a step in the {who}, 64 ÷ 4", lambda got, key=key: got.of(many, key=key) / got.of(few, key=key)
+        )
+        for who, key in (("clients", "cpu"), ("server", "server_cpu"))
+    ]
+    return Row("Clients of one server", "steps", entries, [versus(0.8, few, ours=many), fairness, *costs])
 
 
 def updates(width, goal):
