@@ -35,6 +35,7 @@ _OPENED_BY = {
     pb.FORM_PARALLEL_VECTOR: "make_parallel_vec",
     pb.FORM_AEC: "make_aec",
 }
+_PACKAGES = {"ALE": "ale-py", "mpe": "mpe2"}  # by the namespace that each registers, if it is installed
 
 
 class Catalog:
@@ -116,6 +117,8 @@ class Catalog:
             return max(versions, key=lambda known: (len(known), known))
         if ":" in name:
             remedy = " A client cannot import modules: start the server with --import."
+        elif (package := _PACKAGES.get(name.partition("/")[0])) and package.replace("-", "_") not in sys.modules:
+            remedy = f" Run `pip install {package}` where the server runs."
         else:
             remedy = " `env-service list` shows what it offers; --import and --allow add to that."
         raise NotOffered(f"The server does not offer {name[:200]!r}.{did_you_mean(name, offered)}{remedy}")

@@ -30,6 +30,16 @@ def test_unknown_and_disallowed_ids(strict):
         assert env.spec.id == "CartPole-v1"
 
 
+def test_a_missing_family_of_games_is_named_with_its_package(start_server, tmp_path, monkeypatch):
+    (tmp_path / "ale_py.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    server = start_server()
+    with pytest.raises(InputError, match="pip install ale-py"):
+        agent_client.make("ALE/Pong-v5", server=server.address)
+    with pytest.raises(InputError, match="env-service list"):
+        agent_client.make_parallel("mpe/absent-v0", server=server.address)
+
+
 def test_a_client_cannot_make_the_server_import_a_module(start_server, tmp_path, monkeypatch):
     (tmp_path / "canary.py").write_text(f"open({str(tmp_path / 'sang')!r}, 'w').close()")
     monkeypatch.chdir(tmp_path)
