@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_client.agents.registry import ALGORITHMS
 from agent_client.cli import dispatch
 from agent_client.cli.training import parse_settings
 from env_service.cli import parse
@@ -67,6 +68,10 @@ def listed_flags(command, capsys):
 @pytest.mark.parametrize("command", [name for name in FLAGS if not name.startswith("+")])
 def test_the_flags(command, capsys):
     assert listed_flags(command, capsys) == pinned_flags(command)
+
+
+def test_every_algorithm_has_its_flags_pinned():
+    assert {f"agent-client train {name}" for name in ALGORITHMS} <= FLAGS.keys()
 
 
 def headings(page):

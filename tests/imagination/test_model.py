@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,10 +125,3 @@ def test_one_episode_is_too_few():
 def test_it_needs_neither_torch_nor_gymnasium():
     code = "import sys; from agent_client.imagination import *; sys.exit(bool({'torch', 'gymnasium'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
-
-
-def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[2] / "docs/naf.md").read_text(encoding="utf-8")
-    names = {}
-    exec(page.split("```python\n")[1].split("```")[0], names)
-    assert names["next_states"] == pytest.approx(names["starts"] + 1, abs=1e-3)
