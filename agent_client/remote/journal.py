@@ -42,20 +42,24 @@ class Journal:
         return self._bytes
 
     def record(self, request: bytes, progress: pb.Progress) -> None:
-        self._log.append(request)
-        self._bytes += len(request) + _ENTRY_OVERHEAD
         # A copy, because the field would keep its whole response alive.
-        self.checksums = progress.checksums[:]
-        if len(self.checksums) != self.slots:
-            raise ProtocolError(f"The server sent {len(self.checksums)} checksums for {self.slots} slots.")
-        end = self._dropped + len(self._log)
-        for mark in progress.marks:
-            slot = mark.slot
-            if slot >= self.slots:
-                raise ProtocolError(f"The server sent a mark for slot {slot} of {self.slots}.")
-            self._marks[slot], self._starts[slot] = mark.state, end - mark.before_request
-            self.gaps.pop(slot, None)
-        if end % _ENTRIES_BETWEEN_TRIMS == 0 or self._bytes > self._max_bytes:
+        checksums = progress.checksums[:]
+        if len(checksums) != self.slots:
+            raise ProtocolError(f"The server sent {len(checksums)} checksums for {self.slots} slots.")
+        end, size = self._dropped + len(self._log) + 1, self._bytes + len(request) + _ENTRY_OVERHEAD
+        marks, starts, gaps = self._marks, self._starts, self.gaps
+        if new_marks := progress.marks:
+            marks, starts, gaps = marks.copy(), starts.copy(), gaps.copy()
+            for mark in new_marks:
+                slot = mark.slot
+                if slot >= self.slots:
+                    raise ProtocolError(f"The server sent a mark for slot {slot} of {self.slots}.")
+                marks[slot], starts[slot] = mark.state, end - mark.before_request
+                gaps.pop(slot, None)
+        # All or nothing: Python raises for Ctrl-C only after a call or at the end of a loop.
+        self.checksums, self._marks, self._starts, self.gaps, self._bytes = checksums, marks, starts, gaps, size
+        self._log.append(request)
+        if end % _ENTRIES_BETWEEN_TRIMS == 0 or size > self._max_bytes:
             self._trim()
 
     def give_up(self, reason: str, *, keep_marks: bool = True) -> None:
@@ -93,8 +97,9 @@ class Journal:
         while True:
             first = self._first_needed()
             while self._dropped < first:
-                self._bytes -= len(self._log.popleft()) + _ENTRY_OVERHEAD
+                self._bytes -= len(self._log[0]) + _ENTRY_OVERHEAD
                 self._dropped += 1
+                self._log.popleft()
             if self._bytes <= self._max_bytes:
                 return
             reason = "it outgrew the recovery log (max_log_mib)"

@@ -47,6 +47,7 @@ def serve(settings: Serve) -> None:
             settings.access,
             max_calls=settings.max_sessions + _SPARE_CALLS,
             max_message_bytes=policy.max_message_bytes,
+            client_timeout=settings.client_timeout,
             on_refusal=metrics.refusals.labels("unauthenticated").inc,
         )
         running.callback(server.stop)

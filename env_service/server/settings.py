@@ -9,7 +9,7 @@ from tyro.conf import OmitArgPrefixes, UseAppendAction, arg
 from env_service.host.policy import Policy
 from env_service.wire.endpoints import ServerAccess
 from env_service.wire.errors import InputError
-from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB
+from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES, MIB, PING_INTERVAL_SECONDS
 
 # Takes several words, and may be given several times.
 Words = UseAppendAction[tuple[tuple[str, ...], ...]]
@@ -47,6 +47,8 @@ class Serve:
     """Largest request or response. It can only be lowered."""
     step_timeout: float = 30.0
     """Seconds that a step may take before its worker is killed."""
+    client_timeout: float = CLIENT_SILENCE_SECONDS
+    """Seconds for which a frozen or unreachable client keeps its sessions. An idle one keeps them for good."""
     grace: float = 20.0
     """Seconds that clients get to move away after SIGTERM."""
     access: OmitArgPrefixes[ServerAccess] = field(default_factory=ServerAccess)
@@ -57,6 +59,8 @@ class Serve:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        if not (least := 2 * PING_INTERVAL_SECONDS) <= self.client_timeout < math.inf:
+            raise InputError(f"--client-timeout must be {least:g} or more, not {self.client_timeout}.")
         if not 0 <= self.grace < math.inf:
             raise InputError(f"--grace must be 0 or more, not {self.grace}.")
         if self.max_message_mib * MIB > MAX_MESSAGE_BYTES:

@@ -88,6 +88,8 @@ def _context(side: int, authority: Path | None, certificate: Path | None, key: P
     context = ssl.SSLContext(side)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.options |= ssl.OP_NO_RENEGOTIATION
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate, or the peer's own, may be what is trusted.
+    context.set_ciphers("ECDHE+AESGCM:ECDHE+CHACHA20")  # what HTTP/2 allows with TLS 1.2
     context.set_alpn_protocols(["h2"])
     try:
         if authority:

@@ -12,5 +12,7 @@ MAX_DEPTH = 24
 """Containers within containers, in a value or a space. Protobuf's parsers stop at 100 messages, and a level takes 3."""
 
 PING_INTERVAL_SECONDS = 2.0
-PING_TIMEOUT_SECONDS = 8.0
-"""Either end gives up a frozen peer after at most the sum of these two."""
+SERVER_SILENCE_SECONDS = 10.0
+"""A client gives up a server that has answered no ping for at most this long."""
+CLIENT_SILENCE_SECONDS = 60.0
+"""A server's default for its clients. It is longer because a client in Python answers none during some calls into C."""

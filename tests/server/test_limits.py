@@ -15,7 +15,7 @@ from agent_client import Connection, EncodeError, LimitError, ServerUnavailable
 from agent_client.remote import requests
 from env_service.server.cpus import usable_cpus
 from env_service.wire.endpoints import ClientAccess
-from env_service.wire.limits import MAX_DEPTH, PING_INTERVAL_SECONDS, PING_TIMEOUT_SECONDS
+from env_service.wire.limits import MAX_DEPTH, PING_INTERVAL_SECONDS
 from env_service.wire.rpc.server import FIRST_WORDS_SECONDS
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
@@ -93,7 +93,7 @@ def test_depth_and_decompressed_size_are_refused_by_the_server(server):
 
 
 def test_dead_frozen_and_silent_clients_lose_their_slots_and_an_idle_one_keeps_its_own(start_server):
-    server = start_server()
+    server = start_server("--client-timeout", 6)
     program = (
         f"import agent_client as a; env = a.make('CartPole-v1', server={server.address!r}); print(flush=True); input()"
     )
@@ -110,8 +110,7 @@ def test_dead_frozen_and_silent_clients_lose_their_slots_and_an_idle_one_keeps_i
             clients[0].kill()
             eventually(lambda: metric(server, "sessions") == 3)
             clients[1].send_signal(signal.SIGSTOP)
-            stated = max(PING_INTERVAL_SECONDS + PING_TIMEOUT_SECONDS, FIRST_WORDS_SECONDS)
-            eventually(lambda: metric(server, "sessions") == 1, stated + 10)
+            eventually(lambda: metric(server, "sessions") == 1, FIRST_WORDS_SECONDS + 10)
             time.sleep(PING_INTERVAL_SECONDS)
             with pytest.raises(ServerUnavailable):
                 silent.receive(10)

@@ -12,6 +12,8 @@ class Call:
     def __init__(self, stream: int, max_message_bytes: int) -> None:
         self.stream = stream
         self.max_message_bytes = max_message_bytes
+        self.max_inbox_bytes: int | None = None
+        """For a call that is read only once: what arrives beyond this is dropped."""
         self.headers: dict[str, str] = {}
         """The peer's headers, and then its trailers too."""
         self.sent_headers = False

@@ -11,10 +11,11 @@ import weakref
 from env_service.wire.access import client_context, read_token
 from env_service.wire.endpoints import ClientAccess, split_address
 from env_service.wire.errors import AccessDenied, LimitError, ProtocolError, ServerUnavailable, StepwireError
+from env_service.wire.limits import SERVER_SILENCE_SECONDS
 from env_service.wire.rpc.call import Call
-from env_service.wire.rpc.connection import Connection, describe
+from env_service.wire.rpc.connection import Connection
 from env_service.wire.rpc.pipe import Pipe, TlsPipe
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.rpc.status import Broken, CallFailed, Status, TlsRefused
 
 CONNECT_SECONDS = 3.0
 """A frozen server accepts a connection and then says nothing."""
@@ -44,7 +45,8 @@ class Channel:
         self._metadata = [("content-type", "application/grpc"), ("te", "trailers"), ("user-agent", "stepwire")]
         if token:
             self._metadata.append(("authorization", f"Bearer {token}"))
-        self._connection = _connect(address, client_context(access), split_address(authority or address)[0])
+        server_name = split_address(authority or address)[0].rstrip(".")
+        self._connection = _connect(address, client_context(access), server_name)
         self.close = weakref.finalize(self, self._connection.close)
 
     def __enter__(self) -> "Channel":
@@ -60,7 +62,7 @@ class Channel:
     def open(self, path: str) -> Call:
         with self._connection.changing() as http2:
             if not self.takes_calls:
-                raise CallFailed(Status.UNAVAILABLE, describe(self._connection.error or OSError("it is going away")))
+                raise CallFailed(Status.UNAVAILABLE, str(self._connection.error or "it is going away"))
             return http2.open([*self._headers, (":path", path), *self._metadata])
 
     def send(self, call: Call, message: bytes, timeout: float) -> None:
@@ -114,31 +116,27 @@ def explain(failure: CallFailed, address: str) -> StepwireError:
 
 def _connect(address: str, context: ssl.SSLContext | None, server_name: str) -> Connection:
     try:
-        connected = socket.create_connection(split_address(address), CONNECT_SECONDS)
-        connection = Connection(TlsPipe(connected, context, server_name) if context else Pipe(connected))
+        connected, patience = socket.create_connection(split_address(address), CONNECT_SECONDS), SERVER_SILENCE_SECONDS
+        pipe = TlsPipe(connected, patience, context, server_name) if context else Pipe(connected, patience)
     except ConnectionRefusedError:
         raise ServerUnavailable(f"nothing listens at {address}") from None
-    except (OSError, UnicodeError) as cause:
-        raise ServerUnavailable(f"{address} cannot be reached ({describe(cause)})") from None
-    _connections.add(connection)
+    except (OSError, UnicodeError) as error:
+        raise ServerUnavailable(f"{address} cannot be reached ({getattr(error, 'strerror', None) or error})") from None
+    _connections.add(connection := Connection(pipe))
+    deadline = time.monotonic() + CONNECT_SECONDS
     try:
-        connection.greet(time.monotonic() + CONNECT_SECONDS)
-        if connection.error:
-            raise _explain_refusal(connection.error, address)
-        threading.Thread(target=connection.attend, name="stepwire-connection", daemon=True).start()
-    except BaseException:
-        connected.close()
+        threading.Thread(target=connection.attend, args=(deadline,), name="stepwire-connection", daemon=True).start()
+        connection.await_greeting(deadline)
+    except BaseException as error:
+        connection.close()
+        if isinstance(error, TlsRefused):
+            remedy = "Check --tls-ca, --tls-cert and the server's name."
+            raise AccessDenied(f"TLS with {address} failed: {error}. {remedy}") from None
+        if isinstance(error, Broken):
+            message = f"{address} did not take the connection; do both ends agree on TLS? ({error})"
+            raise ServerUnavailable(message) from None
         raise
     return connection
-
-
-def _explain_refusal(error: BaseException, address: str) -> StepwireError:
-    reason = getattr(error, "verify_message", None) or str(getattr(error, "reason", "")).lower().replace("_", " ")
-    if isinstance(error, ssl.SSLCertVerificationError) or "alert" in reason:
-        cause = reason.rstrip(".")
-        return AccessDenied(f"TLS with {address} failed: {cause}. Check --tls-ca, --tls-cert and the server's name.")
-    cause = reason or describe(error)
-    return ServerUnavailable(f"{address} did not take the connection; do both ends agree on TLS? ({cause})")
 
 
 def _check_http_status(call: Call) -> None:

@@ -20,7 +20,7 @@ from h2.settings import SettingCodes
 
 from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB
 from env_service.wire.rpc.call import Call
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.rpc.status import Broken, CallFailed, Status
 
 Headers = Sequence[tuple[str, str]]
 
@@ -28,7 +28,7 @@ WINDOW = 8 * MIB
 """What a peer may send on a call beyond the message that is being read."""
 MAX_CALLS = 4096
 
-_MAX_FRAME = MIB
+_MAX_FRAME = MIB // 4
 _GRANT_FROM = MIB
 _MAX_BACKLOG = 10_000  # frames that wait to be sent
 _DEFAULT_WINDOW, _DEFAULT_FRAME = 65_535, 16_384
@@ -40,10 +40,6 @@ _FRAME = struct.Struct(">IBI")  # the length's three bytes and the type as one n
 _DATA, _GOAWAY, _WINDOW_UPDATE = 0, 7, 8
 _END_STREAM, _PADDED = 0x1, 0x8
 _31_BITS = (1 << 31) - 1
-
-
-class BrokenProtocol(Exception):
-    """The connection cannot go on."""
 
 
 class Http2:
@@ -151,7 +147,7 @@ class Http2:
             word, flags, stream = _FRAME.unpack_from(view, start)
             length, kind, body = word >> 8, word & 0xFF, start + _FRAME.size
             if length > _MAX_FRAME:
-                raise BrokenProtocol("the peer does not speak HTTP/2, or sent too long a frame")
+                raise self._violation("the peer does not speak HTTP/2, or sent too long a frame")
             if (end := body + length) > size:
                 break
             if kind == _DATA:
@@ -169,7 +165,7 @@ class Http2:
         size = len(data)
         if flags & _PADDED:
             if not size or data[0] >= size:
-                raise BrokenProtocol("the peer padded a frame wrongly")
+                raise self._violation("the peer padded a frame wrongly")
             data = data[1 : size - data[0]]
         self._owed += size
         if self._owed >= _GRANT_FROM:
@@ -180,8 +176,8 @@ class Http2:
             return
         call.owed += size
         if call.owed > WINDOW:
-            raise BrokenProtocol("the peer sent more than its window allows")
-        call.inbox += data
+            raise self._violation("the peer sent more than its window allows")
+        call.inbox += data if call.max_inbox_bytes is None else data[: call.max_inbox_bytes - len(call.inbox)]
         if flags & _END_STREAM:
             call.peer_done = True
         elif call.owed >= _GRANT_FROM:
@@ -198,7 +194,7 @@ class Http2:
 
     def _on_window_update(self, stream: int, body: memoryview) -> None:
         if len(body) != 4:
-            raise BrokenProtocol("the peer sent a malformed WINDOW_UPDATE")
+            raise self._violation("the peer sent a malformed WINDOW_UPDATE")
         size = int.from_bytes(body) & _31_BITS
         if not stream:
             self._credit += size
@@ -209,7 +205,7 @@ class Http2:
         last, code, reason = int.from_bytes(body[:4]) & _31_BITS, int.from_bytes(body[4:8]), body[8:208]
         self.leaving = True
         if code != ErrorCodes.NO_ERROR:
-            raise BrokenProtocol(f"the peer hung up with HTTP/2 error {code}: {reason.decode('latin-1')!a}")
+            raise Broken(f"the peer hung up with HTTP/2 error {code}: {reason.decode('latin-1')!a}")
         if self._on_call is None:
             for call in [call for call in self.calls.values() if call.stream > last]:
                 self._end(call, Status.UNAVAILABLE, "the server is going away")
@@ -218,11 +214,11 @@ class Http2:
         try:
             events = self._h2.receive_data(frame)
         except h2.exceptions.H2Error as error:
-            raise BrokenProtocol(f"the peer broke the rules of HTTP/2: {error}") from None
+            raise Broken(f"the peer broke the rules of HTTP/2: {error}") from None
         finally:
             self._drain()
         if len(self.outgoing) > _MAX_BACKLOG:
-            raise BrokenProtocol("the peer sends and does not read")
+            raise Broken("the peer sends and does not read")
         for event in events:
             self._on_event(event)
 
@@ -235,6 +231,10 @@ class Http2:
         elif isinstance(event, h2.events.RequestReceived) and self._on_call:
             call = self.calls[event.stream_id] = Call(event.stream_id, MAX_MESSAGE_BYTES)
             call.headers = _as_text(event.headers)
+            if not call.headers.get("content-type", "").startswith("application/grpc"):
+                self._send_headers(call, [(":status", "415")], last=True)
+                self.release(call, finished=True)
+                return
             try:
                 self._on_call(call)
             except CallFailed as refusal:
@@ -247,6 +247,11 @@ class Http2:
             call.peer_done = True
         elif isinstance(event, h2.events.StreamReset):
             self._end(call, Status.CANCELLED, "the peer ended the call")
+
+    def _violation(self, what: str) -> Broken:
+        self._h2.close_connection(ErrorCodes.PROTOCOL_ERROR, what.encode())
+        self._drain()
+        return Broken(what)
 
     def _end(self, call: Call, status: Status, details: str) -> None:
         call.failure = status, details

@@ -8,11 +8,12 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from env_service.wire.access import listen, read_token, server_context
 from env_service.wire.endpoints import ServerAccess
-from env_service.wire.limits import MAX_MESSAGE_BYTES
-from env_service.wire.rpc.call import Call
+from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES
+from env_service.wire.rpc.call import PREFIX, Call
 from env_service.wire.rpc.connection import Connection
 from env_service.wire.rpc.pipe import POLL_SECONDS, Pipe, TlsPipe
 from env_service.wire.rpc.status import CallFailed, Status
@@ -22,9 +23,11 @@ log = logging.getLogger(__name__)
 MAX_SPARE_CONNECTIONS = 2048
 """Connections beyond one for each call that a server may run."""
 MAX_PUBLIC_CALLS = 256
+"""Of each method that needs no token, and of calls that are being refused for the lack of one."""
 MAX_PUBLIC_MESSAGE_BYTES = 4096
 FIRST_WORDS_SECONDS = 10.0
-"""How long a new connection may take to greet, and a new call to send its first message."""
+"""How long a new connection may take to greet, and a new call may pause before the end of its first message."""
+FIRST_MESSAGE_SECONDS = 120.0
 
 
 class ServerCall:
@@ -38,10 +41,20 @@ class ServerCall:
         return self._call.failure is None
 
     def first(self) -> bytes:
-        request = self.receive(time.monotonic() + FIRST_WORDS_SECONDS)
-        if request is None:
-            raise CallFailed(Status.INVALID_ARGUMENT, "The call has no request.")
-        return request
+        """The first request, which a client owes at once. It may take a while over a slow link."""
+        last_chance = time.monotonic() + FIRST_MESSAGE_SECONDS
+        while True:
+            arrived = len(self._call.inbox)
+            try:
+                request = self.receive(time.monotonic() + FIRST_WORDS_SECONDS)
+            except CallFailed as failure:
+                coming = len(self._call.inbox) > arrived and time.monotonic() < last_chance
+                if failure.status == Status.DEADLINE_EXCEEDED and coming:
+                    continue
+                raise
+            if request is None:
+                raise CallFailed(Status.INVALID_ARGUMENT, "The call has no request.")
+            return request
 
     def receive(self, deadline: float = math.inf) -> bytes | None:
         """The next request, or None after the last."""
@@ -68,6 +81,14 @@ def unary(answer: Callable[[bytes], bytes]) -> Method:
     return lambda call: call.send(answer(call.first()))
 
 
+@dataclass
+class _Allowance:
+    """Calls of one kind. Each kind has its own, so that strangers leave room for clients and for health checks."""
+
+    limit: int
+    running: int = 0
+
+
 class Server:
     """It holds its port from the start, and answers from `start` to `stop`."""
 
@@ -79,6 +100,7 @@ class Server:
         *,
         max_calls: int,
         max_message_bytes: int = MAX_MESSAGE_BYTES,
+        client_timeout: float = CLIENT_SILENCE_SECONDS,
         on_refusal: Callable[[], None] = lambda: None,
     ) -> None:
         """`on_refusal` is called for each call that lacks the token."""
@@ -89,20 +111,19 @@ class Server:
         self._max_message_bytes = max_message_bytes
         self._on_refusal = on_refusal
         self._methods: dict[str, Method] = {}
-        self._public: set[str] = set()
-        # By whether a call shows the token. Those that do not must leave room for those that do.
-        self._limits = {True: max_calls, False: MAX_PUBLIC_CALLS}
-        self._running = {True: 0, False: 0}
+        self._client_timeout = client_timeout
+        self._trusted, self._refused = _Allowance(max_calls), _Allowance(MAX_PUBLIC_CALLS)
+        self._public: dict[str, _Allowance] = {}
         self._connections: set[Connection] = set()
         self._changed = threading.Condition()
         self._stopping = False
 
     def add(self, service: str, methods: Mapping[str, Method], *, public: bool = False) -> None:
-        """A `public` service needs no token, and takes only small messages."""
+        """A `public` service needs no token, and its methods take one small request."""
         paths = {f"/{service}/{name}": method for name, method in methods.items()}
         self._methods |= paths
         if public:
-            self._public |= paths.keys()
+            self._public |= {path: _Allowance(MAX_PUBLIC_CALLS) for path in paths}
 
     def start(self) -> None:
         for listener in self._listeners:
@@ -117,7 +138,7 @@ class Server:
                 listener.shutdown(socket.SHUT_RDWR)
             listener.close()
         with self._changed:
-            self._changed.wait_for(lambda: not self._running[True], grace)
+            self._changed.wait_for(lambda: not self._trusted.running, grace)
             for connection in self._connections:
                 connection.close()
 
@@ -136,10 +157,11 @@ class Server:
                 connected.close()
 
     def _take(self, connected: socket.socket) -> None:
-        pipe = TlsPipe(connected, self._context) if self._context else Pipe(connected)
+        patience = self._client_timeout
+        pipe = TlsPipe(connected, patience, self._context) if self._context else Pipe(connected, patience)
         connection: Connection = Connection(pipe, lambda call: self._dispatch(connection, call))
         with self._changed:
-            if self._stopping or len(self._connections) >= self._limits[True] + MAX_SPARE_CONNECTIONS:
+            if self._stopping or len(self._connections) >= self._trusted.limit + MAX_SPARE_CONNECTIONS:
                 connected.close()
                 return
             threading.Thread(target=self._attend, args=(connection,), name="stepwire-connection", daemon=True).start()
@@ -147,26 +169,29 @@ class Server:
 
     def _attend(self, connection: Connection) -> None:
         try:
-            connection.greet(time.monotonic() + FIRST_WORDS_SECONDS)
-            connection.attend()
+            connection.attend(time.monotonic() + FIRST_WORDS_SECONDS)
         finally:
             with self._changed:
                 self._connections.discard(connection)
 
     def _dispatch(self, connection: Connection, call: Call) -> None:
         path, given = call.headers.get(":path", ""), call.headers.get("authorization", "").encode("latin-1")
-        public = path in self._public
-        trusted = not public and (self._authorization is None or hmac.compare_digest(given, self._authorization))
-        method = self._methods.get(path, _unknown) if trusted or public else self._refuse
-        call.max_message_bytes = self._max_message_bytes if trusted else MAX_PUBLIC_MESSAGE_BYTES
+        if path not in self._public and (not self._authorization or hmac.compare_digest(given, self._authorization)):
+            method, allowance = self._methods.get(path, _unknown), self._trusted
+            call.max_message_bytes = self._max_message_bytes
+        else:
+            method = self._methods[path] if path in self._public else self._refuse
+            allowance = self._public.get(path, self._refused)
+            call.max_message_bytes = MAX_PUBLIC_MESSAGE_BYTES
+            call.max_inbox_bytes = PREFIX.size + MAX_PUBLIC_MESSAGE_BYTES
         with self._changed:
-            if self._running[trusted] >= self._limits[trusted]:
-                raise CallFailed(Status.UNAVAILABLE, f"The server is at its limit of {self._limits[trusted]} calls.")
-            arguments = (method, ServerCall(connection, call), trusted)
+            if allowance.running >= allowance.limit:
+                raise CallFailed(Status.UNAVAILABLE, f"The server is at its limit of {allowance.limit} calls.")
+            arguments = (method, ServerCall(connection, call), allowance)
             threading.Thread(target=self._run, args=arguments, name="stepwire-call", daemon=True).start()
-            self._running[trusted] += 1
+            allowance.running += 1
 
-    def _run(self, method: Method, call: ServerCall, trusted: bool) -> None:
+    def _run(self, method: Method, call: ServerCall, allowance: _Allowance) -> None:
         status, details = Status.OK, ""
         try:
             method(call)
@@ -179,7 +204,7 @@ class Server:
             call.finish(status, details)
         finally:
             with self._changed:
-                self._running[trusted] -= 1
+                allowance.running -= 1
                 self._changed.notify_all()
 
     def _refuse(self, _: ServerCall) -> None:

@@ -1,4 +1,4 @@
-"""How a call ends."""
+"""How a call or a connection ends."""
 
 from enum import IntEnum
 
@@ -32,3 +32,11 @@ class CallFailed(Exception):
         super().__init__(details)
         self.status = status
         self.details = details
+
+
+class Broken(Exception):
+    """The connection cannot go on."""
+
+
+class TlsRefused(Broken):
+    """One end would not have the other's certificate or settings."""

@@ -1,19 +1,25 @@
-"""Our client, against grpcio's server and against things that are no gRPC server."""
+"""Our client, against grpcio's server, our own, and things that are no gRPC server."""
 
 import contextlib
 import socket
+import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
 import pytest
+import trustme
 
-from env_service.wire.endpoints import ClientAccess
+from env_service.wire.endpoints import ClientAccess, ServerAccess
 from env_service.wire.errors import ServerUnavailable
 from env_service.wire.rpc import client
+from env_service.wire.rpc.call import PREFIX
 from env_service.wire.rpc.client import Channel
 from env_service.wire.rpc.http2 import WINDOW
+from env_service.wire.rpc.server import unary
 from env_service.wire.rpc.status import CallFailed, Status
 from tests.servers import eventually
 
@@ -91,3 +97,73 @@ def test_a_port_that_is_silent_or_speaks_something_else_is_named(start_server, m
     monkeypatch.setattr(client, "CONNECT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ServerUnavailable, match="no greeting"):
         Channel(f"127.0.0.1:{silent.getsockname()[1]}", ClientAccess())
+
+
+def test_a_first_message_may_be_slow_but_may_not_stop_or_end_early(serve, monkeypatch):
+    monkeypatch.setattr("env_service.wire.rpc.server.FIRST_WORDS_SECONDS", 1.0)
+    whole = PREFIX.pack(0, 10) + bytes(10)
+
+    def drip(channel, data, *, end):
+        call = channel.open("/t/Echo")
+        for byte in data:
+            with channel._connection.changing() as http2:
+                http2.send_data(call, memoryview(bytes([byte])))
+            time.sleep(0.1)
+        if end:
+            channel.end_requests(call)
+        try:
+            return channel.receive(call, 30)
+        except CallFailed as failure:
+            return failure.status
+
+    with Channel(serve({"Echo": unary(bytes)}), ClientAccess()) as channel:
+        assert drip(channel, whole, end=True) == bytes(10)
+        assert drip(channel, whole[:2], end=True) == Status.INTERNAL
+        assert drip(channel, whole[:2], end=False) == Status.DEADLINE_EXCEEDED
+
+
+def test_an_intermediate_authority_and_a_name_with_its_last_dot_are_trusted(serve, tmp_path):
+    intermediate = trustme.CA().create_child_ca()
+    intermediate.cert_pem.write_to_path(tmp_path / "ca")
+    intermediate.issue_cert("games.test").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server")
+    address = serve({"Echo": unary(bytes)}, ServerAccess(tls_cert=tmp_path / "server", tls_key=tmp_path / "server"))
+    with Channel(address, ClientAccess(tls_ca=tmp_path / "ca"), authority="games.test.:1") as channel:
+        assert channel.ask("/t/Echo", b"hello", 30) == b"hello"
+
+
+def test_a_programs_own_signals_neither_kill_nor_hang_it_nor_go_unheard(serve):
+    address = serve({"Hold": lambda call: eventually(lambda: not call.is_active())})
+    program = f"""
+import signal, socket
+from env_service.wire.endpoints import ClientAccess
+from env_service.wire.rpc import client
+
+def give_up(*_):
+    raise TimeoutError
+
+def outcome(work):
+    try:
+        work()
+    except Exception as error:
+        print(type(error).__name__)
+
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+signal.signal(signal.SIGALRM, give_up)
+channel = client.Channel({address!r}, ClientAccess())
+call = channel.open("/t/Hold")
+signal.setitimer(signal.ITIMER_REAL, 0.7)
+outcome(lambda: channel.receive(call, 30))
+with socket.create_server(("127.0.0.1", 0)) as listener:
+    pipe = client.Pipe(socket.create_connection(listener.getsockname()), 10)
+    pipe.shut_down()
+    pipe.send(b"into a closed socket")
+
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+client.CONNECT_SECONDS = 0.3
+with socket.create_server(("127.0.0.1", 0)) as silent:
+    outcome(lambda: client.Channel("127.0.0.1:%d" % silent.getsockname()[1], ClientAccess()))
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout.split()) == (0, ["TimeoutError", "ServerUnavailable"]), done.stderr

@@ -92,7 +92,8 @@ def test_a_busy_stream_holds_up_neither_new_calls_nor_its_own_cancellation(serve
         assert ended.wait(30)
 
 
-def test_a_server_at_its_limit_of_calls_refuses_more_but_answers_health_checks(serve):
+def test_a_server_at_its_limit_of_calls_refuses_more_but_answers_health_checks(serve, monkeypatch):
+    monkeypatch.setattr("env_service.wire.rpc.server.MAX_PUBLIC_CALLS", 4)
     entered, leave = threading.Event(), threading.Event()
     methods = {"Hold": unary(lambda _: bytes([entered.set() or leave.wait(30)]))}
     with channel_to(serve(methods, max_calls=1)) as channel:
@@ -100,6 +101,8 @@ def test_a_server_at_its_limit_of_calls_refuses_more_but_answers_health_checks(s
         held = hold.future(b"", timeout=30)
         assert entered.wait(30)
         assert status_of(hold) == ("UNAVAILABLE", "The server is at its limit of 1 calls.")
+        watchers = [health.Watch(health_pb2.HealthCheckRequest(), timeout=30) for _ in range(4)]
+        assert [next(watcher).status for watcher in watchers] == [1] * 4
         assert health.Check(health_pb2.HealthCheckRequest(service="t"), timeout=30).status == 1
         assert status_of(health.Check, health_pb2.HealthCheckRequest(service="other"))[0] == "NOT_FOUND"
         assert status_of(health.Check, health_pb2.HealthCheckRequest(service="x" * 5000))[0] == "RESOURCE_EXHAUSTED"

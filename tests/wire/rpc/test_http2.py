@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from env_service.wire.rpc.call import PREFIX
-from env_service.wire.rpc.http2 import WINDOW, BrokenProtocol, Http2
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.rpc.http2 import WINDOW, Http2
+from env_service.wire.rpc.status import Broken, CallFailed, Status
 
 HEADERS = [(":method", "POST"), (":scheme", "http"), (":authority", "a"), (":path", "/t/Echo")]
+HEADERS += [("content-type", "application/grpc")]
 MESSAGES = st.lists(st.binary(max_size=300), max_size=6)
 
 
@@ -88,8 +89,25 @@ def test_a_sender_is_held_back_until_its_messages_are_taken():
         pair.to_them()
     pair.to_them()
     assert send_all_that_fits() == WINDOW // len(message)
-    with pytest.raises(BrokenProtocol, match="window"):
+    with pytest.raises(Broken, match="window"):
         pair.ours.feed(memoryview(DataFrame(1, message).serialize()))
+    assert b"window" in pair.to_them()[-1].additional_data
+
+
+def test_a_call_that_is_read_once_keeps_no_more_than_its_request():
+    pair = Pair()
+    pair.call.max_inbox_bytes = 100
+    for _ in range(3):
+        pair.theirs.send_data(1, framed([b"first", bytes(70)]))
+    pair.to_us()
+    assert (len(pair.call.inbox), pair.ours.take(pair.call)) == (100, b"first")
+
+
+def test_a_request_that_is_not_grpc_gets_415():
+    pair = Pair()
+    pair.theirs.send_headers(3, HEADERS[:-1], end_stream=True)
+    pair.to_us()
+    assert pair.to_them()[0].headers == [(b":status", b"415")]
 
 
 def test_finished_calls_are_forgotten():
@@ -112,7 +130,7 @@ FRAMES = st.tuples(st.integers(0, 11), st.integers(0, 255), st.sampled_from([0, 
 def test_nonsense_ends_a_call_or_a_connection_and_raises_nothing_else(frames, tail):
     pair = Pair()
     data = b"".join(len(b).to_bytes(3) + bytes([kind, flags]) + n.to_bytes(4) + b for kind, flags, n, b in frames)
-    with contextlib.suppress(BrokenProtocol, CallFailed):
+    with contextlib.suppress(Broken, CallFailed):
         pair.ours.feed(memoryview(data + tail))
         pair.ours.take(pair.call)
         pair.ours.finish(pair.call, Status.OK, "")
