@@ -1,6 +1,7 @@
 """What a server costs in memory, CPU time and bytes, and how long the commands take to start."""
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -61,6 +62,8 @@ def server_memory(workers=4):
 
 
 def start_seconds(arguments):
+    """With compiled modules on disk, as after `pip install`. A first run writes any that are missing."""
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True, timeout=120)
+    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=variables, check=True, timeout=120)
     return time.perf_counter() - start
