@@ -65,5 +65,5 @@ def start_seconds(arguments):
     """With compiled modules on disk, as after `pip install`. A first run writes any that are missing."""
     variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, env=variables, check=True, timeout=120)
+    subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, env=variables, check=True, timeout=120)
     return time.perf_counter() - start

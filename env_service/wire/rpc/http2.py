@@ -122,7 +122,8 @@ class Http2:
         return message
 
     def ping(self) -> None:
-        self._h2.ping(bytes(8))
+        with contextlib.suppress(h2.exceptions.ProtocolError):  # The connection has just broken.
+            self._h2.ping(bytes(8))
         self._drain()
 
     def fail(self, status: Status, details: str) -> None:
@@ -131,15 +132,19 @@ class Http2:
 
     def feed(self, data: memoryview) -> None:
         """Act on every frame that `data` completes."""
-        if self._preface:
-            part, data = data[: self._preface], data[self._preface :]
-            self._preface -= len(part)
-            self._delegate(bytes(part))
-        if self._unread:
-            self._unread += data
-            del self._unread[: self._read_frames(memoryview(self._unread))]
-        elif (used := self._read_frames(data)) < len(data):
-            self._unread += data[used:]
+        try:
+            if self._preface:
+                part, data = data[: self._preface], data[self._preface :]
+                self._preface -= len(part)
+                self._delegate(bytes(part))
+            if self._unread:
+                self._unread += data
+                del self._unread[: self._read_frames(memoryview(self._unread))]
+            elif (used := self._read_frames(data)) < len(data):
+                self._unread += data[used:]
+        except Broken as error:
+            self.fail(Status.UNAVAILABLE, str(error))  # at once, because h2 would raise at their next headers
+            raise
 
     def _read_frames(self, view: memoryview) -> int:
         start, size = 0, len(view)

@@ -91,6 +91,7 @@ def test_a_sender_is_held_back_until_its_messages_are_taken():
     assert send_all_that_fits() == WINDOW // len(message)
     with pytest.raises(Broken, match="window"):
         pair.ours.feed(memoryview(DataFrame(1, message).serialize()))
+    pair.ours.finish(pair.call, Status.OK, ""), pair.ours.ping()
     assert b"window" in pair.to_them()[-1].additional_data
 
 
