@@ -96,7 +96,7 @@ class _Seats(RemoteBatchedEnv):
             return super().step_wait()
         except EpisodeLost:
             self.stats.lost_episodes += self.num_envs
-            lost = self._ended = np.ones(self.num_envs, bool)
+            self._ended[:] = lost = np.ones(self.num_envs, bool)
             infos = {"episode_lost": lost.copy(), "_episode_lost": lost.copy()}
             return self._last_observations(), np.zeros(self.num_envs), ~lost, lost.copy(), infos
 

@@ -80,8 +80,10 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def step_wait(self) -> Step:
         results = [response.step for response in self._shards.receive()]
-        parts = [(decode_value(r.reward), decode_value(r.terminated), decode_value(r.truncated)) for r in results]
-        rewards, terminated, truncated = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        rewards, terminated, truncated = (
+            self._shards.join(self.action_space, [decode_value(getattr(result, name)) for result in results])
+            for name in ("reward", "terminated", "truncated")
+        )
         if any(session.abandoned for session in self._shards.sessions):
             observations, infos = self._read_with_losses(results, truncated)
         else:

@@ -53,26 +53,13 @@ class RemoteParallelVectorEnv(RemoteGame):
         return self._see(result.observation), decode_value(result.info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        try:
-            self.step_async(actions)
-            return self.step_wait()
-        except BaseException as error:
-            self._session.interrupt(error)
-            raise
+        return self._read_step(self._session.exchange(requests.step(actions)).step)
 
     def step_async(self, actions: ByAgent) -> None:
         self._session.send(requests.step(actions))
 
     def step_wait(self) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        result = self._session.receive().step
-        rewards, terminated, truncated, infos = every([result.reward, result.terminated, result.truncated, result.info])
-        if self._session.abandoned:
-            lost = self._worlds_of(self._session.abandoned)
-            self._keep_last(result.observation, lost, active=False)
-            for agent in self.possible_agents:
-                infos[agent] |= {"episode_lost": lost.copy(), "_episode_lost": lost.copy()}
-            self.stats.lost_episodes += int(lost.sum())
-        return self._see(result.observation), rewards, terminated, truncated, infos
+        return self._read_step(self._session.receive().step)
 
     def state(self) -> Any:
         """Every world's state, stacked."""
@@ -83,6 +70,16 @@ class RemoteParallelVectorEnv(RemoteGame):
     def _is_one_object(self) -> bool:
         """Whether the server holds the game's own batched form, and not a game for each world."""
         return self._session.opened.own_batch
+
+    def _read_step(self, result: pb.StepResponse) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        rewards, terminated, truncated, infos = every([result.reward, result.terminated, result.truncated, result.info])
+        if self._session.abandoned:
+            lost = self._worlds_of(self._session.abandoned)
+            self._keep_last(result.observation, lost, active=False)
+            for agent in self.possible_agents:
+                infos[agent] |= {"episode_lost": lost.copy(), "_episode_lost": lost.copy()}
+            self.stats.lost_episodes += int(lost.sum())
+        return self._see(result.observation), rewards, terminated, truncated, infos
 
     def _see(self, observation: Value) -> Any:
         self._seen = observation

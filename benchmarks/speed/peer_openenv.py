@@ -14,7 +14,7 @@ from benchmarks.speed.meter import helpers, random_actions
 
 
 def sessions(meter, env_id, count, servers, tuned=True):
-    """Untuned, it is what its documentation shows: a plain `step`, and the defaults of uvicorn and asyncio."""
+    """Untuned, it has a plain `step`, and the defaults of uvicorn and asyncio."""
     actions = itertools.cycle(random_actions(gymnasium.make(env_id).action_space, 257))
 
     async def step(env):

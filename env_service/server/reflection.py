@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from env_service.wire.errors import ProtocolError
 from env_service.wire.rpc.server import Server, ServerCall
-from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.values import parse
 
 _SERVICE = "grpc.reflection.v1alpha.ServerReflection"
@@ -18,10 +16,7 @@ def add_reflection(server: Server, services: Sequence[str]) -> None:
 
         servicer: Any = reflection.ReflectionServicer([*services, _SERVICE])
         requests = (parse(reflection_pb2.ServerReflectionRequest, data) for data in iter(call.receive, None))
-        try:
-            for response in servicer.ServerReflectionInfo(requests, None):
-                call.send(response.SerializeToString())
-        except ProtocolError as error:
-            raise CallFailed(Status.INVALID_ARGUMENT, str(error)) from None
+        for response in servicer.ServerReflectionInfo(requests, None):
+            call.send(response.SerializeToString())
 
     server.add(_SERVICE, {"ServerReflectionInfo": answer})

@@ -37,7 +37,7 @@ class DqnLearner(Stateful):
         self._averaged = [parameter.detach() for parameter in policy.weights.parameters()]
         self.optimiser = Adam(self.online.parameters(), settings.lr, max_norm=10.0)
         alpha = settings.priority_alpha if settings.prioritised else 0.0
-        self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=int(settings.replay_gib * 2**30))
+        self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=settings.replay_bytes)
         self._margins = settings.margin * (1 - np.eye(policy.actions, dtype=np.float32))  # [taken, other]
         self._updates = 0
         self._pretraining = 0

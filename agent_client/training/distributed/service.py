@@ -72,8 +72,6 @@ class LearnerService(Stateful):
                     raise ServerUnavailable("the learner is stopping")
                 self._exchange.greet(request.caller.actor_id)
                 return answer(request).SerializeToString()
-            except (ProtocolError, LimitError) as error:
-                raise CallFailed(Status.INVALID_ARGUMENT, str(error)) from None
             except ServerUnavailable as error:
                 raise CallFailed(Status.UNAVAILABLE, str(error)) from None
 

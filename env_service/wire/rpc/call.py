@@ -2,6 +2,7 @@
 
 import struct
 
+from env_service.wire.limits import MAX_MESSAGE_BYTES
 from env_service.wire.rpc.status import CallFailed, Status
 
 PREFIX = struct.Struct(">BI")
@@ -9,9 +10,9 @@ PREFIX = struct.Struct(">BI")
 
 
 class Call:
-    def __init__(self, stream: int, max_message_bytes: int) -> None:
+    def __init__(self, stream: int) -> None:
         self.stream = stream
-        self.max_message_bytes = max_message_bytes
+        self.max_message_bytes = MAX_MESSAGE_BYTES
         self.max_inbox_bytes: int | None = None
         """For a call that is read only once: what arrives beyond this is dropped."""
         self.headers: dict[str, str] = {}

@@ -34,7 +34,6 @@ class Channel:
         self, address: str, access: ClientAccess, *, authority: str | None = None, token: str | None = None
     ) -> None:
         """`authority` is the name and port to verify, if `address` is an IP. `token` replaces that of `access`."""
-        self.address = address
         # The file is read for every connection, so that a token can be rotated.
         token = token or (read_token(access.token_file) if access.token_file else None)
         self._headers = [

@@ -4,7 +4,6 @@ import time
 
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
-from env_service.wire.errors import ProtocolError
 from env_service.wire.rpc.pipe import POLL_SECONDS
 from env_service.wire.rpc.server import Server, ServerCall, unary
 from env_service.wire.rpc.status import CallFailed, Status
@@ -36,9 +35,6 @@ class Health:
             time.sleep(POLL_SECONDS)
 
     def _answer(self, request: bytes) -> HealthCheckResponse:
-        try:
-            known = parse(HealthCheckRequest, request).service in self._known
-        except ProtocolError as error:
-            raise CallFailed(Status.INVALID_ARGUMENT, str(error)) from None
+        known = parse(HealthCheckRequest, request).service in self._known
         status = "SERVING" if self.serving else "NOT_SERVING"
         return HealthCheckResponse(status=status if known else "SERVICE_UNKNOWN")

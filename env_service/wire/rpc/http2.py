@@ -18,7 +18,7 @@ import h2.exceptions
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 
-from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB
+from env_service.wire.limits import MIB
 from env_service.wire.rpc.call import Call
 from env_service.wire.rpc.status import Broken, CallFailed, Status
 
@@ -70,7 +70,7 @@ class Http2:
 
     def open(self, headers: Headers) -> Call:
         try:
-            call = Call(self._h2.get_next_available_stream_id(), MAX_MESSAGE_BYTES)
+            call = Call(self._h2.get_next_available_stream_id())
             self._send_headers(call, headers)
         except h2.exceptions.H2Error as error:
             raise CallFailed(Status.UNAVAILABLE, f"it takes no more calls: {error}") from None
@@ -234,7 +234,7 @@ class Http2:
             self._peer_window = self._h2.remote_settings.initial_window_size
             self._peer_frame = min(self._h2.remote_settings.max_frame_size, _MAX_FRAME)
         elif isinstance(event, h2.events.RequestReceived) and self._on_call:
-            call = self.calls[event.stream_id] = Call(event.stream_id, MAX_MESSAGE_BYTES)
+            call = self.calls[event.stream_id] = Call(event.stream_id)
             call.headers = _as_text(event.headers)
             if not call.headers.get("content-type", "").startswith("application/grpc"):
                 self._send_headers(call, [(":status", "415")], last=True)

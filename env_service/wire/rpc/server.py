@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from env_service.wire.access import listen, read_token, server_context
 from env_service.wire.endpoints import ServerAccess
+from env_service.wire.errors import LimitError, ProtocolError
 from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES
 from env_service.wire.rpc.call import PREFIX, Call
 from env_service.wire.rpc.connection import Connection
@@ -74,6 +75,7 @@ class ServerCall:
 
 
 Method = Callable[[ServerCall], None]
+"""If it raises ProtocolError or LimitError, as `parse` and the codecs do, its call ends with INVALID_ARGUMENT."""
 
 
 def unary(answer: Callable[[bytes], bytes]) -> Method:
@@ -197,6 +199,8 @@ class Server:
             method(call)
         except CallFailed as failure:
             status, details = failure.status, failure.details
+        except (ProtocolError, LimitError) as error:
+            status, details = Status.INVALID_ARGUMENT, str(error)
         except Exception:
             log.exception("A call failed.")
             status, details = Status.INTERNAL, "The server failed. Its log has the cause."
