@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 
@@ -86,12 +85,3 @@ def test_damaged_and_newer_snapshots_are_named(server, tmp_path):
             Snapshot.from_bytes(bad)
     with pytest.raises(SnapshotError, match="absent"):
         Snapshot.load(tmp_path / "absent")
-
-
-def test_a_version_1_snapshot_still_restores(server, request):
-    """Two CartPoles from seed 0, after 30 steps of pushing right. The file must never be regenerated."""
-    with agent_client.make_vec("CartPole-v1", 2, server=server) as envs:
-        envs.reset(seed=0)
-        expected = [envs.step(np.ones(2, int)) for _ in range(50)]
-        assert_same(envs.restore(Snapshot.load(request.path.parent / "cartpole-v1.snapshot")), expected[29][0])
-        assert_same([envs.step(np.ones(2, int)) for _ in range(20)], expected[30:])

@@ -1,0 +1,87 @@
+"""What commit 9012f71 stored, in v1/, opens whole. Those files must never be made again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pettingzoo
+import pytest
+
+import agent_client
+import tests.envs.faults  # noqa: F401
+from agent_client import Snapshot
+from agent_client.demos import Game, load_demos
+from agent_client.telemetry.report import write_report
+from agent_client.telemetry.run_log import read_history
+from tests.same import assert_same
+from tests.training.helpers import differences, saved
+from tests.twins import make_local
+
+V1 = Path(__file__).with_name("v1")
+STACKED = {"wrappers": [("FrameStackObservation", {"stack_size": 3})]}
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "ddpg", "naf", "maddpg", "lemol", "hmat", "lectr"])
+def test_a_run_resumes_and_is_reported(server, tmp_path, algorithm):
+    run = shutil.copytree(V1 / "runs" / algorithm, tmp_path / "run")
+    before, episodes = saved(run), read_history(run).of_kind("episode")
+    steps = before["progress"]["steps"]
+    assert agent_client.resume(run, steps, server=server).steps == steps
+    assert differences(saved(run, "policy"), {"policy": before["policy"]}) == []
+    assert agent_client.resume(run, 2 * steps, server=server).steps >= 2 * steps
+    assert differences(saved(run, "policy"), {"policy": before["policy"]})
+    assert read_history(run).of_kind("episode")[: len(episodes)] == episodes
+    write_report([run], tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size
+
+
+def test_a_recording_loads():
+    env = make_local("CartPole-v1")
+    for seed, episode in zip(range(2), load_demos([V1 / "recording"], Game.of(env)), strict=True):
+        expected = [env.reset(seed=seed)[0], *(env.step(action)[0] for action in episode.actions)]
+        assert_same(episode.observations, np.stack(expected))
+        assert episode.total_reward == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "env_id", "arguments", "action", "lengths"),
+    [
+        ("taxi", "Taxi-v4", {}, 1, (5, 7)),
+        ("lunar-lander", "LunarLander-v3", {}, 1, (20, 20)),
+        ("hopper", "Hopper-v5", {}, np.zeros(3, "f"), (5, 5)),
+        ("breakout", "ALE/Breakout-v5", {}, 1, (20, 20)),
+        ("lane", "stepwire/Lane-v0", {}, 0, (5, 140)),
+        ("walk", "test/Walk-v0", {}, 1, (5, 5)),
+        ("private", "test/Private-v0", {}, 1, (5, 140)),
+        ("private-stacked", "test/Private-v0", STACKED, 1, (5, 10)),
+    ],
+)
+def test_a_snapshot_of_a_second_episode_restores(server, name, env_id, arguments, action, lengths):
+    local = make_local(env_id, **arguments)
+    for seed, length in zip((0, None), lengths, strict=True):
+        local.reset(seed=seed)
+        last = [local.step(action) for _ in range(length)][-1][0]
+    with agent_client.make(env_id, server=server, **arguments) as env:
+        assert_same(env.restore(Snapshot.load(V1 / f"snapshots/{name}.snapshot")), last)
+        assert_same(env.step(action), local.step(action))
+        assert_same(env.reset(), local.reset())
+
+
+def test_a_snapshot_of_a_vector_restores(server):
+    with agent_client.make_vec("CartPole-v1", 2, server=server) as envs:
+        envs.reset(seed=0)
+        expected = [envs.step(np.ones(2, int)) for _ in range(50)]
+        assert_same(envs.restore(Snapshot.load(V1 / "snapshots/cartpoles.snapshot")), expected[29][0])
+        assert_same([envs.step(np.ones(2, int)) for _ in range(20)], expected[30:])
+
+
+def test_a_snapshot_of_a_parallel_game_restores(server):
+    import mpe2  # noqa: F401
+
+    local = pettingzoo.make("parallel", "mpe/simple_spread-v4")
+    local.reset(seed=0), local.reset()
+    actions = dict.fromkeys(local.agents, 1)
+    last = [local.step(actions) for _ in range(5)][-1][0]
+    with agent_client.make_parallel("mpe/simple_spread-v4", server=server) as game:
+        assert_same(game.restore(Snapshot.load(V1 / "snapshots/simple-spread.snapshot")), last)
+        assert_same(game.step(actions), local.step(actions))
