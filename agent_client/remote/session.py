@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -113,6 +114,8 @@ class Session:
             self._pending = None
         if response.draining and self._move_at is None:
             self._move_at = 0.0
+        for warning in response.warnings:
+            warnings.warn(f"{self.opened.env_id}: {warning}", stacklevel=4)
         if failed:
             raise self.dialer.explain(response.error, self.opened.env_id, self._line)
         check_pairing(request, response)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 
-from env_service.host.hosted import Hosted
+from env_service.host.env_group import EnvGroup
 from env_service.host.slot import Slot
 from env_service.wire.actions import ARRAY_SPACES, check_action, check_actions
 from env_service.wire.autoreset import AUTORESET_CODES
@@ -17,7 +17,7 @@ from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
 
-class Batched(Hosted):
+class Batched(EnvGroup):
     """`Slot.ended` means here that the whole batch was abandoned, and waits for its reset."""
 
     def make(self) -> Any:
@@ -41,7 +41,7 @@ class Batched(Hosted):
             if isinstance(options, dict) and "reset_mask" in options:
                 del options["reset_mask"]
             info = slot.reset(seed, options)
-        self.put(info, out.info, "info")
+        self.results.put(info, out.info, "info")
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot, env = slots[0], slots[0].env
@@ -54,11 +54,11 @@ class Batched(Hosted):
             check_action(env.action_space, actions)
         self.changed = True
         if slot.ended or request.abandon:
-            self.put_step(self._start_anew(slot), out)
+            self.results.put_step(self._start_anew(slot), out)
             return
         result = slot.step(actions)
         self.steps, self.episodes = env.num_envs, int(np.count_nonzero(np.logical_or(result[2], result[3])))
-        self.put_step(result, out)
+        self.results.put_step(result, out)
 
     def _start_anew(self, slot: Slot) -> tuple[Any, ...]:
         """The step that truncates an abandoned batch, or the one after it."""

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 from env_service.host.failures import NotOffered
-from env_service.host.policy import WRAPPERS, Policy
+from env_service.host.permissions import WRAPPERS, ClientPermissions
 from env_service.host.realtime import RealTime
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.errors import InputError, did_you_mean
@@ -39,17 +39,17 @@ _PACKAGES = {"ALE": "ale-py", "mpe": "mpe2"}  # by the namespace that each regis
 
 
 class Catalog:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, permissions: ClientPermissions) -> None:
+        self.permissions = permissions
         sys.path.append(str(Path.cwd()))
-        for module in policy.imports:
+        for module in permissions.imports:
             try:
                 importlib.import_module(module)
             except Exception as error:
                 raise InputError(f"--import {module} failed with {type(error).__name__}: {error}") from error
 
         if not any(self._forms(env_id) for env_id in _known_ids()) and not self._offered():
-            raise InputError(f"--allow {' '.join(policy.allow)} matches no environment. Is an --import missing?")
+            raise InputError(f"--allow {' '.join(permissions.allow)} matches no environment. Is an --import missing?")
 
     def listing(self) -> pb.ListEnvironmentsResponse:
         offers = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
@@ -69,7 +69,7 @@ class Catalog:
         spec, arguments = self._admit(request)
         wrappers = [(w.name, decode_dict(w.arguments, name="A wrapper's arguments")) for w in request.wrappers]
         for name, settings in wrappers:
-            self.policy.check_wrapper(name, settings)
+            self.permissions.check_wrapper(name, settings)
         env = gymnasium.make(spec, **arguments)
         try:
             for name, settings in wrappers:
@@ -77,7 +77,7 @@ class Catalog:
         except BaseException:
             env.close()
             raise
-        return RealTime(env, self.policy.realtime) if self.policy.realtime else env
+        return RealTime(env, self.permissions.realtime) if self.permissions.realtime else env
 
     def make_batched(self, request: pb.OpenRequest) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
         spec, arguments = self._admit(request)
@@ -102,7 +102,7 @@ class Catalog:
         if request.wrappers and request.form not in (pb.FORM_UNSPECIFIED, pb.FORM_SINGLE, pb.FORM_VECTOR):
             raise InputError(f"Wrappers cannot be used with {_OPENED_BY[request.form]}.")
         arguments = decode_dict(request.arguments, name="The arguments")
-        self.policy.check_arguments(arguments, "argument")
+        self.permissions.check_arguments(arguments, "argument")
         if arguments.get("render_mode") == "human":
             raise InputError('A server opens no windows. Ask for render_mode="rgb_array".')
         if "game" in arguments and str(spec.entry_point).startswith("ale_py"):
@@ -133,9 +133,9 @@ class Catalog:
             creator = getattr(
                 registry.get(env_id), "vector_entry_point" if form == pb.FORM_BATCHED else "entry_point", None
             )
-            if creator and not (self.policy.realtime and form not in (pb.FORM_SINGLE, pb.FORM_VECTOR)):
+            if creator and not (self.permissions.realtime and form not in (pb.FORM_SINGLE, pb.FORM_VECTOR)):
                 forms.append(form)
-        return forms if self.policy.offers(env_id) else []
+        return forms if self.permissions.offers(env_id) else []
 
 
 def _known_ids() -> set[str]:

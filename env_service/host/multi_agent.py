@@ -7,7 +7,7 @@ from gymnasium import Space
 
 from env_service.host.adapters import ParallelAdapter, TurnAdapter
 from env_service.host.description import describe_rendering
-from env_service.host.hosted import Hosted
+from env_service.host.env_group import EnvGroup
 from env_service.host.single import Single
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_action
@@ -20,7 +20,7 @@ from env_service.wire.values import decode_value, encode_value
 _QUERIES = ("state", "observe", "observation_space", "action_space")
 
 
-class MultiAgent(Hosted):
+class MultiAgent(EnvGroup):
     """What the forms for several agents share."""
 
     @property
@@ -50,7 +50,7 @@ class MultiAgent(Hosted):
             result = slot.get(request.name)(*arguments)
             if isinstance(result, Space):
                 result = encode_space(result, name=request.name).SerializeToString()
-            self.put(result, out.results.add(), request.name)
+            self.results.put(result, out.results.add(), request.name)
 
 
 class Parallel(MultiAgent, Single):
@@ -72,7 +72,7 @@ class Parallel(MultiAgent, Single):
         self.changed = True
         result = slot.step(actions)
         self.steps, self.episodes = 1, int(not slot.observation[0])
-        self.put_step(result, out)
+        self.results.put_step(result, out)
 
 
 class TurnBased(MultiAgent, Single):

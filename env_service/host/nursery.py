@@ -19,7 +19,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from env_service.host.frames import Link
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 
 COMMAND = struct.Struct("<ci")
 ANSWER = struct.Struct("<i")
@@ -38,7 +38,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)
     # The log then shows where an environment crashed. It also keeps pygame from turning a segfault into an abort.
     faulthandler.enable()
-    policy = Policy.from_json(sys.argv[2])
+    permissions = ClientPermissions.from_json(sys.argv[2])
 
     from env_service.host import catalog, worker
 
@@ -52,7 +52,7 @@ def main() -> None:
                 with socket.socket(fileno=received[1][0]) as inbound, socket.socket(fileno=received[1][1]) as outbound:
                     inbound.set_inheritable(False)
                     outbound.set_inheritable(False)
-                    answer = _fork(front, lambda: worker.serve(Link(inbound, outbound), policy))
+                    answer = _fork(front, lambda: worker.serve(Link(inbound, outbound), permissions))
                 workers |= {answer} if answer > 0 else set()
             elif command == PROBE:
                 answer = _probe(pid)

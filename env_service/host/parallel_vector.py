@@ -70,7 +70,7 @@ class SeparateWorlds(_Worlds):
         self.changed = True
         chosen = [slot for slot in slots if mask[slot.index]]
         self.each(chosen, lambda slot: infos.add(slot.reset(seeds[slot.index], options), slot.index))
-        self.put(infos.by_agent, out.info, "infos")
+        self.results.put(infos.by_agent, out.info, "infos")
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         actions, abandoned = self.read_actions(request, slots), set(request.abandon)
@@ -100,7 +100,7 @@ class SeparateWorlds(_Worlds):
 
         self.each(slots, step_one)
         self.steps, self.episodes = len(playing), sum(not slot.observation[0] for slot in playing)
-        self.put_step((None, *columns, infos.by_agent), out)
+        self.results.put_step((None, *columns, infos.by_agent), out)
 
 
 class BatchedWorlds(_Worlds):
@@ -125,14 +125,14 @@ class BatchedWorlds(_Worlds):
             infos = slots[0].reset(seed, options)
         else:
             infos = slots[0].reset_part(seed, (options or {}) | {"reset_mask": np.array(mask)})
-        self.put(infos, out.info, "infos")
+        self.results.put(infos, out.info, "infos")
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot, actions = slots[0], self.read_actions(request, slots)
         if request.abandon:
             self.changed = slot.ended = True
             columns = [{seat: np.full(self.count, value) for seat in actions} for value in (0.0, False, True)]
-            self.put_step((None, *columns, {seat: {} for seat in actions}), out)
+            self.results.put_step((None, *columns, {seat: {} for seat in actions}), out)
             return
         if slot.ended or not all(flags.all() for flags in slot.observation[0].values()):
             raise ResetNeeded(_OVER)
@@ -141,7 +141,7 @@ class BatchedWorlds(_Worlds):
         self.changed = True
         result = slot.step(actions)
         self.steps, self.episodes = self.count, self.count - int(next(iter(slot.observation[0].values())).sum())
-        self.put_step(result, out)
+        self.results.put_step(result, out)
 
 
 class _Infos(VectorEnv[Any, Any, Any]):

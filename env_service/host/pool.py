@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 from env_service.host.process import Nursery, Worker, WorkerLost
 
 log = logging.getLogger(__name__)
@@ -13,11 +13,11 @@ _IDLE_WORKERS = 2  # kept with their imports done, for the next sessions
 
 
 class Pool:
-    def __init__(self, policy: Policy, size: int, on_loss: Callable[[str], None]) -> None:
-        self._policy = policy
+    def __init__(self, permissions: ClientPermissions, size: int, on_loss: Callable[[str], None]) -> None:
+        self._permissions = permissions
         self._size = size
         self._on_loss = on_loss
-        self._nursery = Nursery(policy)
+        self._nursery = Nursery(permissions)
         self._workers: list[Worker] = []
         self._lock = threading.Lock()
         self._closed = False
@@ -33,7 +33,7 @@ class Pool:
             worker = min(self._workers, key=lambda candidate: candidate.sessions, default=None)
             if worker is None or (worker.sessions and len(self._workers) < self._size):
                 if self._nursery.failed:
-                    self._nursery = Nursery(self._policy)
+                    self._nursery = Nursery(self._permissions)
                 worker = Worker(self._nursery)
                 self._workers.append(worker)
             worker.sessions += 1

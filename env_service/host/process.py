@@ -11,7 +11,7 @@ import time
 
 from env_service.host import nursery
 from env_service.host.frames import Frame, Kind, Link
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 from env_service.wire.errors import StepwireError
 from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
@@ -38,14 +38,14 @@ class WorkerLost(StepwireError):
 class Nursery:
     """A running nursery. Once it has failed, so have its workers, and the pool starts another."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, permissions: ClientPermissions) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(START_SECONDS)
         self._lock = threading.Lock()
         self.failed = False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", nursery.__name__, str(theirs.fileno()), policy.to_json()],
+                [sys.executable, "-m", nursery.__name__, str(theirs.fileno()), permissions.to_json()],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # what environments print is not the server's output

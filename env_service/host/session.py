@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from env_service.host.batched import Batched
 from env_service.host.catalog import Catalog
+from env_service.host.env_group import EnvGroup
 from env_service.host.failures import refusal, sendable_text, to_message
 from env_service.host.frames import Frame, Kind
-from env_service.host.hosted import Hosted
 from env_service.host.multi_agent import Parallel, TurnBased
 from env_service.host.parallel_vector import BatchedWorlds, SeparateWorlds
 from env_service.host.single import Single
@@ -18,7 +18,7 @@ from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 
-_FORMS: dict[int, type[Hosted]] = {
+_FORMS: dict[int, type[EnvGroup]] = {
     pb.FORM_UNSPECIFIED: Single,
     pb.FORM_SINGLE: Single,
     pb.FORM_VECTOR: Vector,
@@ -33,7 +33,7 @@ _KINDS = {"step": Kind.STEPPED, "reset": Kind.RESET, "error": Kind.FAILED}
 
 class Session:
     def __init__(self, catalog: Catalog, still_busy: Callable[[], None]) -> None:
-        self.hosted: Hosted | None = None
+        self.group: EnvGroup | None = None
         self._catalog = catalog
         self._still_busy = still_busy
         self._untouched = True
@@ -43,33 +43,36 @@ class Session:
             out = self.respond(parse(pb.SessionRequest, payload))
         except ProtocolError as error:
             out = refusal(error)
-        response, limit = out.SerializeToString(), self._catalog.policy.max_message_bytes
+        response, limit = out.SerializeToString(), self._catalog.permissions.max_message_bytes
         if len(response) > limit:
             sizes = f"{len(response) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
             out.error.CopyFrom(to_message(LimitError(f"A response of {sizes} (--max-message-mib).")))
             response = out.SerializeToString()
-        kind, hosted = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE), self.hosted
-        return Frame(kind, 0, hosted.steps, hosted.episodes, response) if hosted else Frame(kind, payload=response)
+        kind, group = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE), self.group
+        return Frame(kind, 0, group.steps, group.episodes, response) if group else Frame(kind, payload=response)
 
     def respond(self, request: pb.SessionRequest) -> pb.SessionResponse:
-        out, hosted = pb.SessionResponse(), self.hosted
+        out, group = pb.SessionResponse(), self.group
         try:
-            if hosted:
-                hosted.begin_request()
-                self._act(hosted, request, out)
+            if group:
+                group.begin_request()
+                self._act(group, request, out)
             else:
                 self._open(request.open, out.open)
         except BaseException as error:  # an environment may even raise SystemExit
-            out.error.CopyFrom(to_message((hosted and hosted.failure) or error))
-        if hosted and hosted.changed:
+            out.error.CopyFrom(to_message((group and group.failure) or error))
+        if group and group.results.warnings:
+            out.warnings.extend(group.results.warnings)
+            group.results.warnings.clear()
+        if group and group.changed:
             self._untouched = False
-            out.progress.checksums.extend([slot.checksum for slot in hosted.slots])
-            out.progress.marks.extend(hosted.marks)
+            out.progress.checksums.extend([slot.checksum for slot in group.slots])
+            out.progress.marks.extend(group.marks)
         return out
 
     def close(self) -> None:
-        if self.hosted:
-            self.hosted.close()
+        if self.group:
+            self.group.close()
 
     def _open(self, request: pb.OpenRequest, out: pb.OpenResponse) -> None:
         if request.form not in _FORMS or request.autoreset not in pb.Autoreset.values():
@@ -77,72 +80,72 @@ class Session:
         form = _FORMS[request.form]
         if form is SeparateWorlds and self._catalog.has_batched_game(request):
             form = BatchedWorlds
-        self.hosted = form(self._catalog, request, self._still_busy)
-        self.hosted.open(out)
-        out.step_timeout_seconds = self._catalog.policy.step_timeout
-        out.max_message_bytes = self._catalog.policy.max_message_bytes
+        self.group = form(self._catalog, request, self._still_busy)
+        self.group.open(out)
+        out.step_timeout_seconds = self._catalog.permissions.step_timeout
+        out.max_message_bytes = self._catalog.permissions.max_message_bytes
 
-    def _act(self, hosted: Hosted, request: pb.SessionRequest, out: pb.SessionResponse) -> None:
+    def _act(self, group: EnvGroup, request: pb.SessionRequest, out: pb.SessionResponse) -> None:
         if request.HasField("restore"):
             if not self._untouched:
                 raise InputError("`restore` is allowed only straight after `open`.")
             self._untouched = False
-            _restore(hosted, request.restore, out.restore)
+            _restore(group, request.restore, out.restore)
         else:
-            _operate(hosted, request, out, hosted.slots)
+            _operate(group, request, out, group.slots)
         name = out.WhichOneof("response")
-        if name in ("step", "reset", "restore") and not hosted.failure and all_started(hosted.slots):
-            hosted.put(hosted.observation(), getattr(out, name).observation, "observation")
-        if hosted.failure:
-            raise hosted.failure
+        if name in ("step", "reset", "restore") and not group.failure and all_started(group.slots):
+            group.results.put(group.observation(), getattr(out, name).observation, "observation")
+        if group.failure:
+            raise group.failure
 
 
-def _operate(hosted: Hosted, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> None:
+def _operate(group: EnvGroup, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> None:
     name = request.WhichOneof("request")
     if name not in _OPERATIONS:
         raise InputError("The session is already open." if name == "open" else "The request is empty or unknown.")
     response = getattr(out, name)
     response.SetInParent()
-    getattr(hosted, name)(getattr(request, name), response, slots)
+    getattr(group, name)(getattr(request, name), response, slots)
 
 
-def _restore(hosted: Hosted, request: pb.RestoreRequest, out: pb.RestoreResponse) -> None:
+def _restore(group: EnvGroup, request: pb.RestoreRequest, out: pb.RestoreResponse) -> None:
     """Bring each slot to its mark, then replay the log. A slot joins in at its own first request."""
-    if len(request.origins) != len(hosted.slots):
-        raise InputError(f"Expected {len(hosted.slots)} origins, one for each slot, but got {len(request.origins)}.")
+    if len(request.origins) != len(group.slots):
+        raise InputError(f"Expected {len(group.slots)} origins, one for each slot, but got {len(request.origins)}.")
     starts = {}
     for index, origin in enumerate(request.origins):
         try:
             if origin.state:
-                hosted.slots[index].rebuild(origin.state)
+                group.slots[index].rebuild(origin.state)
             starts[index] = origin.first_request
         except Exception as error:
             cause = str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"
             out.failures[index] = sendable_text(cause)
-            _start_afresh(hosted, index)
-        hosted.still_busy()
+            _start_afresh(group, index)
+        group.still_busy()
 
-    hosted.replaying = True
+    group.replaying = True
     for position, entry in enumerate(request.log):
-        if slots := [hosted.slots[index] for index, start in starts.items() if start <= position]:
-            hosted.begin_request()
+        if slots := [group.slots[index] for index, start in starts.items() if start <= position]:
+            group.begin_request()
             # A request that failed the first time fails again. If one fails only now, the checksums will differ.
             with contextlib.suppress(Exception, SystemExit):
-                _operate(hosted, parse(pb.SessionRequest, entry), pb.SessionResponse(), slots)
-            hosted.still_busy()
-    hosted.replaying = False
-    hosted.begin_request()
-    out.checksums.extend([slot.checksum for slot in hosted.slots])
+                _operate(group, parse(pb.SessionRequest, entry), pb.SessionResponse(), slots)
+            group.still_busy()
+    group.replaying = False
+    group.begin_request()
+    out.checksums.extend([slot.checksum for slot in group.slots])
 
 
-def _start_afresh(hosted: Hosted, index: int) -> None:
+def _start_afresh(group: EnvGroup, index: int) -> None:
     """Keep the environment if it will reset, since it may hold the attributes that its client set."""
-    options = hosted.slots[index].rebuilt_options
+    options = group.slots[index].rebuilt_options
     try:
-        hosted.slots[index].reset(None, options)
+        group.slots[index].reset(None, options)
     except Exception:
         with contextlib.suppress(Exception):
-            hosted.slots[index].env.close()
-        hosted.slots[index] = hosted.new_slot(index)
+            group.slots[index].env.close()
+        group.slots[index] = group.new_slot(index)
         with contextlib.suppress(Exception):  # then only the client's own reset can start it
-            hosted.slots[index].reset(None, options)
+            group.slots[index].reset(None, options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from env_service.host.hosted import Hosted
+from env_service.host.env_group import EnvGroup
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_action
 from env_service.wire.errors import InputError
@@ -11,7 +11,7 @@ from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
 
-class Single(Hosted):
+class Single(EnvGroup):
     def slot_count(self) -> int:
         if self.request.num_envs > 1:
             raise InputError(f"This form holds one environment, not {self.request.num_envs}.")
@@ -20,7 +20,7 @@ class Single(Hosted):
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
         (seed,), options = self.read_reset(request)
         self.changed = True
-        self.put(slots[0].reset(seed, options), out.info, "info")
+        self.results.put(slots[0].reset(seed, options), out.info, "info")
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
@@ -31,4 +31,4 @@ class Single(Hosted):
         self.changed = True
         result = slot.step(action)
         self.steps, self.episodes = 1, int(bool(result[2] or result[3]))
-        self.put_step(result, out)
+        self.results.put_step(result, out)

@@ -18,7 +18,7 @@ from typing import Any
 
 from env_service.host.changes import Change, Changes, change
 from env_service.host.checksum import fold, fold_step
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 from env_service.host.savers import (
     deals_cards,
     find_saver,
@@ -39,7 +39,7 @@ _STARTED = operator.attrgetter("started")
 
 class Slot:
     def __init__(
-        self, index: int, env: Any, policy: Policy, on_mark: Callable[[int, dict[str, Any], bool], None]
+        self, index: int, env: Any, permissions: ClientPermissions, on_mark: Callable[[int, dict[str, Any], bool], None]
     ) -> None:
         """`on_mark` gets this index, a mark that it must encode at once, and whether that precedes the request."""
         self.index = index
@@ -49,7 +49,7 @@ class Slot:
         self.observation: Any = None
         self.checksum = 0
         self.rebuilt_options: Any = None
-        self._policy = policy
+        self._permissions = permissions
         self._on_mark = on_mark
         self._saver = find_saver(env)
         self._origin: dict[str, Any] = {}
@@ -114,11 +114,11 @@ class Slot:
         if state[:1] != _MARK_VERSION:
             raise InputError("its mark was made by a newer version of stepwire, or by another kind of server")
         mark = decode_dict(parse(Value, state[1:]), name="A mark")
-        self._policy.check_arguments(mark.get("options"), "option")
+        self._permissions.check_arguments(mark.get("options"), "option")
         self.rebuilt_options = mark.get("options")
         changes = [Change(*each) for each in mark.get("changes", ())]
         for each in changes:
-            self._policy.check_attribute(each.name, write=not each.is_call)
+            self._permissions.check_attribute(each.name, write=not each.is_call)
         # An attribute that only a reset creates would otherwise land on the outermost wrapper, and hide the real one.
         if "carried" in mark or not all(self._has(each.name) for each in changes):
             self.env.reset(seed=None, options=copy.deepcopy(self.rebuilt_options))
@@ -135,7 +135,7 @@ class Slot:
             load_clocks(self.env, clocks)
         if mark.get("inherits"):
             raise StepwireError("it keeps hidden state from earlier episodes")
-        if self._policy.realtime:
+        if self._permissions.realtime:
             raise StepwireError("a game that runs in real time cannot be replayed")
 
     def _mark(self, *, before_request: bool) -> None:

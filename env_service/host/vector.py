@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from env_service.host.hosted import Hosted
+from env_service.host.env_group import EnvGroup
 from env_service.host.infos import InfoWriter
 from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
@@ -17,7 +17,7 @@ from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
 
-class Vector(Hosted):
+class Vector(EnvGroup):
     def slot_count(self) -> int:
         return self.request.num_envs or 1
 
@@ -49,7 +49,7 @@ class Vector(Hosted):
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         self.changed = True
 
-        infos = InfoWriter(out.slot_infos, self.put, runs=self.request.accept_followers)
+        infos = InfoWriter(out.slot_infos, self.results.put, runs=self.request.accept_followers)
 
         def reset_one(slot: Slot) -> None:
             if info := slot.reset(seeds[slot.index], options):
@@ -73,7 +73,7 @@ class Vector(Hosted):
 
         rewards, terminated, truncated = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)
         same_step = self._mode == pb.AUTORESET_SAME_STEP
-        infos = InfoWriter(out.slot_infos, self.put, runs=self.request.accept_followers)
+        infos = InfoWriter(out.slot_infos, self.results.put, runs=self.request.accept_followers)
         for slot in slots:
             i = slot.index
             try:
@@ -96,6 +96,6 @@ class Vector(Hosted):
         infos.finish()
 
         self.steps, self.episodes = count - len(ended | abandoned), int(np.count_nonzero(terminated | truncated))
-        self.put(rewards, out.reward, "reward")
-        self.put(terminated, out.terminated, "terminated")
-        self.put(truncated, out.truncated, "truncated")
+        self.results.put(rewards, out.reward, "reward")
+        self.results.put(terminated, out.terminated, "terminated")
+        self.results.put(truncated, out.truncated, "truncated")

@@ -7,24 +7,24 @@ import numpy as np
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
 from env_service.host.frames import Frame, Kind, Link
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 from env_service.host.session import Session
 from env_service.host.world.lobby import Lobby
 from env_service.wire.errors import InputError
 
 
-def serve(link: Link, policy: Policy) -> None:
+def serve(link: Link, permissions: ClientPermissions) -> None:
     # Forks would otherwise share the state of NumPy's global generator, which some environments draw from.
     np.random.seed()  # noqa: NPY002
     try:
-        _serve(link, policy)
+        _serve(link, permissions)
     except (EOFError, ConnectionError):
         return
 
 
-def _serve(link: Link, policy: Policy) -> None:
+def _serve(link: Link, permissions: ClientPermissions) -> None:
     try:
-        catalog = Catalog(policy)
+        catalog = Catalog(permissions)
     except InputError as error:
         link.receive()
         link.send(Frame(Kind.FAILED, payload=refusal(error).SerializeToString()))
@@ -35,7 +35,7 @@ def _serve(link: Link, policy: Policy) -> None:
 
     def still_busy() -> None:
         nonlocal renewed
-        if time.monotonic() - renewed > policy.step_timeout / 20:
+        if time.monotonic() - renewed > permissions.step_timeout / 20:
             renewed = time.monotonic()
             link.send(Frame(Kind.BUSY))
 

@@ -31,12 +31,12 @@ def serve(settings: Serve) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _frame: signals.append(received))
 
-    policy, metrics = settings.policy(), ServerMetrics()
+    permissions, metrics = settings.permissions(), ServerMetrics()
     admission = Admission(settings, metrics)
     ready = False
     with contextlib.ExitStack() as running:
         size = settings.workers or WORKERS_PER_CPU * usable_cpus()
-        pool = Pool(policy, size, on_loss=lambda reason: metrics.worker_restarts.labels(reason).inc())
+        pool = Pool(permissions, size, on_loss=lambda reason: metrics.worker_restarts.labels(reason).inc())
         running.callback(pool.close)
         metrics.workers.set_function(lambda: len(pool))
         metrics.max_workers.set(size)
@@ -46,7 +46,7 @@ def serve(settings: Serve) -> None:
             settings.port,
             settings.access,
             max_calls=settings.max_sessions + _SPARE_CALLS,
-            max_message_bytes=policy.max_message_bytes,
+            max_message_bytes=permissions.max_message_bytes,
             client_timeout=settings.client_timeout,
             on_refusal=metrics.refusals.labels("unauthenticated").inc,
         )

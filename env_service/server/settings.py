@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import OmitArgPrefixes, UseAppendAction, arg
 
-from env_service.host.policy import Policy
+from env_service.host.permissions import ClientPermissions
 from env_service.wire.endpoints import ServerAccess
 from env_service.wire.errors import InputError
 from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES, MIB, PING_INTERVAL_SECONDS
@@ -33,6 +33,14 @@ class Serve:
     """Attributes that clients may reach through call, get_attr and set_attr."""
     allow_arg: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
     """Arguments and reset options that clients may set even to what looks like a file or a module."""
+    allow_wrapper: Annotated[Words, arg(metavar="NAME ...", help_behavior_hint="(default: none)")] = ()
+    """Wrappers that clients may ask for besides Gymnasium's safe ones: a name of Gymnasium's, or MODULE:NAME."""
+    strict_actions: bool = False
+    """Refuse an action that is outside the bounds of its Box, instead of passing it to the environment."""
+    one_per_process: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
+    """Ids of environments that cannot share a process. Each environment of a vector then gets its own."""
+    trust: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
+    """Ids whose episodes are recovered even if part of their state cannot be compared. See `env-service check`."""
     realtime: Annotated[float | None, arg(metavar="RATE")] = None
     """Run every environment in real time, at this many frames a second."""
     workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: 4 per CPU)")] = None
@@ -66,12 +74,16 @@ class Serve:
         if self.max_message_mib * MIB > MAX_MESSAGE_BYTES:
             raise InputError(f"--max-message-mib can be at most {MAX_MESSAGE_BYTES // MIB}.")
 
-    def policy(self) -> Policy:
-        return Policy(
+    def permissions(self) -> ClientPermissions:
+        return ClientPermissions(
             allow=sum(self.allow, ()) or ("*",),
             imports=sum(self.imports, ()),
             allow_attr=sum(self.allow_attr, ()),
             allow_arg=sum(self.allow_arg, ()),
+            allow_wrapper=sum(self.allow_wrapper, ()),
+            strict_actions=self.strict_actions,
+            one_per_process=sum(self.one_per_process, ()),
+            trust=sum(self.trust, ()),
             realtime=self.realtime,
             step_timeout=self.step_timeout,
             max_message_bytes=int(self.max_message_mib * MIB),

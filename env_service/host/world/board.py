@@ -49,12 +49,12 @@ class Board:
         self.session = Session(catalog, busy)
         try:
             self.opened = self.ask(pb.SessionRequest(open=recipe)).open
-            assert self.session.hosted is not None
-            self.seats = make_seats(self.session.hosted.slots[0].env.game, rules)
+            assert self.session.group is not None
+            self.seats = make_seats(self.session.group.slots[0].env.game, rules)
         except BaseException:
             self.session.close()
             raise
-        self._policy = catalog.policy
+        self._permissions = catalog.permissions
         self._compress = recipe.accept_lz4
         self.observations: dict[str, Any] = {}
         self.infos: dict[str, Any] = {}
@@ -82,7 +82,7 @@ class Board:
     def check(self, seat: Seat, request: pb.SessionRequest) -> None:
         """A seat's mistake must come back to it alone, and so be found before the turn."""
         if request.HasField("reset"):
-            self._policy.check_arguments(decode_value(request.reset.options), "option")
+            self._permissions.check_arguments(decode_value(request.reset.options), "option")
             seeds = [decode_value(seed) for seed in request.reset.seeds]
             if len(seeds) not in (0, self.count) or len(request.reset.mask) not in (0, self.count):
                 raise InputError(f"A reset needs a seed and a mask entry for each of {self.count} worlds, or none.")

@@ -89,7 +89,7 @@ class Offer(_message.Message):
     def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "sequence")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "note", "sequence")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +98,7 @@ class SessionRequest(_message.Message):
     SET_ATTR_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     VACATE_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     open: OpenRequest
     reset: ResetRequest
@@ -107,11 +108,12 @@ class SessionRequest(_message.Message):
     set_attr: SetAttrRequest
     restore: RestoreRequest
     vacate: VacateRequest
+    note: bytes
     sequence: int
-    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., vacate: _Optional[_Union[VacateRequest, _Mapping]] = ..., sequence: _Optional[int] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., vacate: _Optional[_Union[VacateRequest, _Mapping]] = ..., note: _Optional[bytes] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "error", "turn", "progress", "draining")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "error", "warnings", "turn", "progress", "draining")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +123,7 @@ class SessionResponse(_message.Message):
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     VACATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     TURN_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
@@ -133,13 +136,14 @@ class SessionResponse(_message.Message):
     restore: RestoreResponse
     vacate: VacateResponse
     error: Error
+    warnings: _containers.RepeatedScalarFieldContainer[str]
     turn: _world_pb2.Turn
     progress: Progress
     draining: bool
-    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers")
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORM_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -149,6 +153,7 @@ class OpenRequest(_message.Message):
     ACCEPT_LZ4_FIELD_NUMBER: _ClassVar[int]
     SEAT_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_FOLLOWERS_FIELD_NUMBER: _ClassVar[int]
+    MAX_LOG_BYTES_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     form: Form
     num_envs: int
@@ -158,7 +163,8 @@ class OpenRequest(_message.Message):
     accept_lz4: bool
     seat: _world_pb2.SeatRequest
     accept_followers: bool
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ...) -> None: ...
+    max_log_bytes: int
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ...) -> None: ...
 
 class Wrapper(_message.Message):
     __slots__ = ("name", "arguments")
@@ -323,12 +329,14 @@ class VacateResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ("checksums", "marks")
+    __slots__ = ("checksums", "marks", "note")
     CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
     MARKS_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
     checksums: _containers.RepeatedScalarFieldContainer[int]
     marks: _containers.RepeatedCompositeFieldContainer[Mark]
-    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., marks: _Optional[_Iterable[_Union[Mark, _Mapping]]] = ...) -> None: ...
+    note: bytes
+    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., marks: _Optional[_Iterable[_Union[Mark, _Mapping]]] = ..., note: _Optional[bytes] = ...) -> None: ...
 
 class Mark(_message.Message):
     __slots__ = ("slot", "state", "before_request")
@@ -341,12 +349,14 @@ class Mark(_message.Message):
     def __init__(self, slot: _Optional[int] = ..., state: _Optional[bytes] = ..., before_request: _Optional[bool] = ...) -> None: ...
 
 class RestoreRequest(_message.Message):
-    __slots__ = ("origins", "log")
+    __slots__ = ("origins", "log", "before_seeded_reset")
     ORIGINS_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_SEEDED_RESET_FIELD_NUMBER: _ClassVar[int]
     origins: _containers.RepeatedCompositeFieldContainer[Origin]
     log: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., log: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    before_seeded_reset: bool
+    def __init__(self, origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., log: _Optional[_Iterable[bytes]] = ..., before_seeded_reset: _Optional[bool] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("state", "first_request")
@@ -357,7 +367,7 @@ class Origin(_message.Message):
     def __init__(self, state: _Optional[bytes] = ..., first_request: _Optional[int] = ...) -> None: ...
 
 class RestoreResponse(_message.Message):
-    __slots__ = ("checksums", "observation", "failures")
+    __slots__ = ("checksums", "observation", "failures", "skipped")
     class FailuresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -368,19 +378,23 @@ class RestoreResponse(_message.Message):
     CHECKSUMS_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
     checksums: _containers.RepeatedScalarFieldContainer[int]
     observation: _value_pb2.Value
     failures: _containers.ScalarMap[int, str]
-    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ...) -> None: ...
+    skipped: bool
+    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ..., skipped: _Optional[bool] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ("code", "message", "types", "traceback")
+    __slots__ = ("code", "message", "types", "traceback", "one_per_session")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
     TRACEBACK_FIELD_NUMBER: _ClassVar[int]
+    ONE_PER_SESSION_FIELD_NUMBER: _ClassVar[int]
     code: ErrorCode
     message: str
     types: _containers.RepeatedScalarFieldContainer[str]
     traceback: str
-    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ...) -> None: ...
+    one_per_session: bool
+    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ..., one_per_session: _Optional[bool] = ...) -> None: ...

@@ -24,13 +24,19 @@ _RISKY_TEXT = re.compile(r"[/\\\0]|^[~.]\S*[A-Za-z]|^\S*\w[.:][A-Za-z_]\S*$")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class ClientPermissions:
     """What clients may open, and how."""
 
     allow: tuple[str, ...] = ("*",)
     imports: tuple[str, ...] = ()
     allow_attr: tuple[str, ...] = ()
     allow_arg: tuple[str, ...] = ()
+    allow_wrapper: tuple[str, ...] = ()
+    strict_actions: bool = False
+    one_per_process: tuple[str, ...] = ()
+    trust: tuple[str, ...] = ()
+    unrestricted: bool = False
+    """The client owns the server, so no attribute, argument or wrapper is refused."""
     realtime: float | None = None
     step_timeout: float = 30.0
     max_message_bytes: int = 0
@@ -45,6 +51,12 @@ class Policy:
 
     def offers(self, env_id: str) -> bool:
         return _matches(env_id, self.allow)
+
+    def trusts(self, env_id: str) -> bool:
+        return _matches(env_id, self.trust)
+
+    def needs_own_process(self, env_id: str) -> bool:
+        return _matches(env_id, self.one_per_process)
 
     def check_attribute(self, name: str, *, write: bool) -> None:
         if name in _NEVER_REACHABLE or name.startswith("__") or not name.isidentifier():

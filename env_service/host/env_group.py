@@ -10,16 +10,17 @@ from gymnasium import spaces
 
 from env_service.host.catalog import Catalog
 from env_service.host.description import describe
+from env_service.host.results import ResultWriter
 from env_service.host.slot import Slot, encode_mark
 from env_service.wire.errors import EncodeError, InputError
 from env_service.wire.spaces import encode_space
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import decode_dict, decode_value, encode_value
+from env_service.wire.values import decode_dict, decode_value
 
 
-class Hosted(ABC):
+class EnvGroup(ABC):
     """The environments of one session.
 
     Each operation acts on the `slots` that it is given: all of them, except in a replay. It checks its request and may
@@ -33,6 +34,7 @@ class Hosted(ABC):
         self.slots: list[Slot] = []
         self.marks: list[pb.Mark] = []
         self.compress = request.accept_lz4
+        self.results = ResultWriter(self.compress, self.fail)
         self.replaying = False
         self.begin_request()
 
@@ -53,7 +55,7 @@ class Hosted(ABC):
         return 1
 
     def new_slot(self, index: int) -> Slot:
-        return Slot(index, self.make(), self.catalog.policy, self._add_mark)
+        return Slot(index, self.make(), self.catalog.permissions, self._add_mark)
 
     def _add_mark(self, index: int, mark: dict[str, Any], before_request: bool) -> None:
         try:
@@ -90,10 +92,10 @@ class Hosted(ABC):
     def render(self, _request: pb.RenderRequest, out: pb.RenderResponse, slots: Sequence[Slot]) -> None:
         # These modes hand over the frames collected so far, and forget them.
         self.changed = str(self.slots[0].env.render_mode).endswith("_list")
-        self.each(slots, lambda slot: self.put(slot.env.render(), out.frames.add(), "The frame"))
+        self.each(slots, lambda slot: self.results.put(slot.env.render(), out.frames.add(), "The frame"))
 
     def call(self, request: pb.CallRequest, out: pb.CallResponse, slots: Sequence[Slot]) -> None:
-        self.catalog.policy.check_attribute(request.name, write=False)
+        self.catalog.permissions.check_attribute(request.name, write=False)
         budget = Budget()
         arguments = [decode_value(argument, budget) for argument in request.arguments]
         keywords = decode_dict(request.keywords, budget, name="The keywords")
@@ -104,12 +106,12 @@ class Hosted(ABC):
                 out.is_method = True
                 self.changed = not request.peek
                 result = None if request.peek else slot.call(request.name, *copy.deepcopy((arguments, keywords)))
-            self.put(result, out.results.add(), request.name)
+            self.results.put(result, out.results.add(), request.name)
 
         self.each(slots, call_one)
 
     def set_attr(self, request: pb.SetAttrRequest, _out: pb.SetAttrResponse, slots: Sequence[Slot]) -> None:
-        self.catalog.policy.check_attribute(request.name, write=True)
+        self.catalog.permissions.check_attribute(request.name, write=True)
         values = self.per_slot(request.values, "values")
         self.changed = True
         self.each(slots, lambda slot: slot.set(request.name, values[slot.index]))
@@ -131,12 +133,6 @@ class Hosted(ABC):
     def fail(self, error: BaseException) -> None:
         self.failure = self.failure or error
 
-    def put(self, value: Any, out: Value, name: str) -> None:
-        try:
-            encode_value(value, out, name=name, compress=self.compress)
-        except EncodeError as error:
-            self.fail(error)
-
     def per_slot(self, values: Sequence[Value], name: str) -> list[Any]:
         if len(values) != len(self.slots):
             raise InputError(f"Expected {len(self.slots)} {name}, one for each slot, but got {len(values)}.")
@@ -150,13 +146,5 @@ class Hosted(ABC):
 
     def read_options(self, request: pb.ResetRequest) -> Any:
         options = decode_value(request.options)
-        self.catalog.policy.check_arguments(options, "option")
+        self.catalog.permissions.check_arguments(options, "option")
         return options
-
-    def put_step(self, result: Sequence[Any], out: pb.StepResponse) -> None:
-        """Write all but the observation of a step's result, just as the environment gave it."""
-        _, reward, terminated, truncated, info = result
-        self.put(reward, out.reward, "reward")
-        self.put(terminated, out.terminated, "terminated")
-        self.put(truncated, out.truncated, "truncated")
-        self.put(info, out.info, "info")
