@@ -28,6 +28,10 @@ class NoWorld(ServerUnavailable):
     """This replica does not hold the shared world."""
 
 
+class OnePerSession(LimitError):
+    """A process holds only one such environment, so a vector needs a session for each."""
+
+
 _TYPES: dict[int, type[StepwireError]] = {
     pb.ERROR_CODE_INVALID_ARGUMENT: InputError,
     pb.ERROR_CODE_NOT_FOUND: InputError,
@@ -45,6 +49,8 @@ _KNOWN_MODULES = {"builtins": builtins, "gymnasium.error": gymnasium.error}
 def to_exception(error: pb.Error, env_id: str, address: str, *, opening: bool = False) -> StepwireError:
     if error.code == pb.ERROR_CODE_ENVIRONMENT:
         return _remote_error(error, env_id, opening)
+    if error.one_per_session:
+        return OnePerSession(error.message)
     if error.code == pb.ERROR_CODE_CRASHED:
         return EnvironmentCrashed(f"{env_id} crashed on {address}: {error.message}.")
     if error.code == pb.ERROR_CODE_TIMED_OUT:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from env_service.host.catalog import Catalog
 from env_service.host.description import describe
+from env_service.host.failures import OnePerProcess
 from env_service.host.results import ResultWriter
 from env_service.host.slot import Slot, encode_mark
 from env_service.wire.errors import EncodeError, InputError
@@ -45,8 +46,16 @@ class EnvGroup(ABC):
         self.steps = self.episodes = 0
 
     def open(self, out: pb.OpenResponse) -> None:
-        for index in range(self.slot_count()):
-            self.slots.append(self.new_slot(index))
+        count, env_id = self.slot_count(), self.catalog.find(self.request).id
+        if count > 1 and self.catalog.permissions.needs_own_process(env_id):
+            raise OnePerProcess(env_id, "the operator says so")
+        for index in range(count):
+            try:
+                self.slots.append(self.new_slot(index))
+            except Exception as error:
+                if index != 1 or isinstance(error, MemoryError):
+                    raise
+                raise OnePerProcess(env_id, f"making a second raised {type(error).__name__}: {error}") from error
             self.still_busy()
         out.slots = len(self.slots)
         self.describe(out)

@@ -13,6 +13,13 @@ class NotOffered(InputError):
     """The environment is unknown or not allowed."""
 
 
+class OnePerProcess(LimitError):
+    """A process cannot hold two of this environment."""
+
+    def __init__(self, env_id: str, evidence: str) -> None:
+        super().__init__(f"A process holds only one {env_id} ({evidence}). Open a session for each.")
+
+
 _CODES: list[tuple[type[Exception] | tuple[type[Exception], ...], pb.ErrorCode]] = [
     (NotOffered, pb.ERROR_CODE_NOT_FOUND),
     (ResetNeeded, pb.ERROR_CODE_RESET_NEEDED),
@@ -27,7 +34,9 @@ _CODES: list[tuple[type[Exception] | tuple[type[Exception], ...], pb.ErrorCode]]
 def to_message(error: BaseException) -> pb.Error:
     for kind, code in _CODES:
         if isinstance(error, kind):
-            return pb.Error(code=code, message=sendable_text(str(error)))
+            return pb.Error(
+                code=code, message=sendable_text(str(error)), one_per_session=isinstance(error, OnePerProcess)
+            )
     return pb.Error(
         code=pb.ERROR_CODE_ENVIRONMENT,
         message=sendable_text(str(error)),
