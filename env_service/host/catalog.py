@@ -12,8 +12,9 @@ from gymnasium.envs.registration import load_env_creator
 
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 from env_service.host.failures import NotOffered
-from env_service.host.permissions import WRAPPERS, ClientPermissions
+from env_service.host.permissions import ClientPermissions
 from env_service.host.realtime import RealTime
+from env_service.host.wrappers import Wrappers, wrapped
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.errors import InputError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
@@ -47,13 +48,14 @@ class Catalog:
                 importlib.import_module(module)
             except Exception as error:
                 raise InputError(f"--import {module} failed with {type(error).__name__}: {error}") from error
+        self._wrappers = Wrappers(permissions)
 
         if not any(self._forms(env_id) for env_id in _known_ids()) and not self._offered():
             raise InputError(f"--allow {' '.join(permissions.allow)} matches no environment. Is an --import missing?")
 
     def listing(self) -> pb.ListEnvironmentsResponse:
         offers = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
-        return pb.ListEnvironmentsResponse(environments=offers, wrappers=WRAPPERS)
+        return pb.ListEnvironmentsResponse(environments=offers, wrappers=self._wrappers.names())
 
     def find(self, request: pb.OpenRequest) -> Any:
         """The spec of what is asked for. Never `gymnasium.spec`, which imports the module in "module:Name"."""
@@ -67,16 +69,8 @@ class Catalog:
 
     def make(self, request: pb.OpenRequest) -> gymnasium.Env[Any, Any]:
         spec, arguments = self._admit(request)
-        wrappers = [(w.name, decode_dict(w.arguments, name="A wrapper's arguments")) for w in request.wrappers]
-        for name, settings in wrappers:
-            self.permissions.check_wrapper(name, settings)
-        env = gymnasium.make(spec, **arguments)
-        try:
-            for name, settings in wrappers:
-                env = getattr(gymnasium.wrappers, name)(env, **settings)
-        except BaseException:
-            env.close()
-            raise
+        wrappers = self._wrappers.admit(request.wrappers)
+        env = wrapped(gymnasium.make(spec, **arguments), wrappers)
         return RealTime(env, self.permissions.realtime) if self.permissions.realtime else env
 
     def make_batched(self, request: pb.OpenRequest) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
@@ -102,11 +96,7 @@ class Catalog:
         if request.wrappers and request.form not in (pb.FORM_UNSPECIFIED, pb.FORM_SINGLE, pb.FORM_VECTOR):
             raise InputError(f"Wrappers cannot be used with {_OPENED_BY[request.form]}.")
         arguments = decode_dict(request.arguments, name="The arguments")
-        self.permissions.check_arguments(arguments, "argument")
-        if arguments.get("render_mode") == "human":
-            raise InputError('A server opens no windows. Ask for render_mode="rgb_array".')
-        if "game" in arguments and str(spec.entry_point).startswith("ale_py"):
-            raise InputError("The argument 'game' would load another ROM. Open that game by its own id.")
+        self.permissions.check_make_arguments(arguments, str(spec.entry_point))
         return spec, arguments
 
     def _search(self, name: str) -> str:

@@ -9,10 +9,6 @@ from typing import Any, Self
 
 from env_service.wire.errors import InputError
 
-WRAPPERS = ("AtariPreprocessing", "FrameStackObservation", "GrayscaleObservation", "ResizeObservation", "TimeLimit")
-
-# The largest number that each argument may hold, because a wrapper allocates by them.
-_WRAPPER_CAPS = {"stack_size": 256, "shape": 8192, "screen_size": 8192}
 _ALWAYS_READABLE = ("get_keys_to_action", "metadata", "np_random_seed", "render_mode")
 # These would move an environment behind the back of autoreset and recovery.
 _NEVER_REACHABLE = ("reset", "step", "close", "save_state", "load_state")
@@ -77,14 +73,12 @@ class ClientPermissions:
                     f"The server's operator can register an environment that sets it, or add --allow-arg {name}."
                 )
 
-    def check_wrapper(self, name: str, arguments: dict[str, Any]) -> None:
-        if name not in WRAPPERS:
-            raise InputError(f"The wrapper {name!r} is not allowed. This server offers {', '.join(WRAPPERS)}.")
-        for key, cap in _WRAPPER_CAPS.items():
-            value = arguments.get(key, 0)
-            sizes = value if isinstance(value, list | tuple) else [value]
-            if not all(hasattr(size, "__index__") and size <= cap for size in sizes):
-                raise InputError(f"{name}'s {key} takes whole numbers up to {cap}, not {value!r}.")
+    def check_make_arguments(self, arguments: dict[str, Any], entry_point: str) -> None:
+        self.check_arguments(arguments, "argument")
+        if arguments.get("render_mode") == "human":
+            raise InputError('A server opens no windows. Ask for render_mode="rgb_array".')
+        if "game" in arguments and entry_point.startswith("ale_py"):
+            raise InputError("The argument 'game' would load another ROM. Open that game by its own id.")
 
 
 def _matches(name: str, globs: tuple[str, ...]) -> bool:
