@@ -11,7 +11,7 @@ from env_service.wire.errors import InputError
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict
 
-type Wrap = Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]]
+Wrap = Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]]
 
 _SAFE = ("AtariPreprocessing", "FrameStackObservation", "GrayscaleObservation", "ResizeObservation", "TimeLimit")
 # The largest number that each argument may hold, because a wrapper allocates by them.
