@@ -10,8 +10,8 @@ from typing import NoReturn
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
 from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check_pairing
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
-from agent_client.remote.journal import Journal
 from agent_client.remote.stats import RemoteStats
+from env_service.wire.journal import Journal
 from env_service.wire.v1 import environment_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -105,8 +105,13 @@ class Session:
         if request is None or self._payload is None or self._line is None:
             raise InputError("The environment is closed.")
         failed = response.HasField("error")
+        line = self._line
         try:
-            self._record(request, self._payload, response, seen and not failed)
+            if failed and line.skipped:
+                self._hang_up("a reset failed")  # The episode goes on after all, so its steps are needed.
+            else:
+                line.skipped = False
+                self._record(request, self._payload, response, seen and not failed)
         except BaseException as error:
             self.interrupt(error)
             raise
@@ -117,7 +122,7 @@ class Session:
         for warning in response.warnings:
             warnings.warn(f"{self.opened.env_id}: {warning}", stacklevel=4)
         if failed:
-            raise self.dialer.explain(response.error, self.opened.env_id, self._line)
+            raise self.dialer.explain(response.error, self.opened.env_id, line)
         check_pairing(request, response)
         return response
 
@@ -221,7 +226,9 @@ class Session:
         connection, started = self.dialer.connection, time.monotonic()
         if not connection.recover and self.journal.checksums is not None:
             self.journal.give_up("recovery is off")
-        line = self.dialer.dial(self.journal, connection.recovery_timeout, recovering=True)
+        line = self.dialer.dial(
+            self.journal, connection.recovery_timeout, recovering=True, reseeding=_reseeds(self._pending)
+        )
         self._adopt(line)
         seconds = time.monotonic() - started
         log.info(
@@ -261,3 +268,10 @@ class Session:
         if self._line:
             self._line.stream.close()
         self._line = self._payload = self._move_at = None
+
+
+def _reseeds(request: pb.SessionRequest | None) -> bool:
+    """Whether it resets every slot with a seed."""
+    if request is None or not (request.reset.seeds and all(request.reset.mask)):
+        return False
+    return all(seed.WhichOneof("kind") in ("integer", "big_integer", "scalar") for seed in request.reset.seeds)

@@ -10,9 +10,9 @@ from typing import Any, Self
 from xxhash import xxh3_64_intdigest
 
 from agent_client.errors import InputError, ProtocolError, SnapshotError
-from agent_client.remote.journal import Journal
 from agent_client.remote.session import Session
 from env_service.wire.files import atomic_write
+from env_service.wire.journal import Journal
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import snapshot_pb2
 from env_service.wire.values import decode_dict, decode_value, encode_value, parse, same_value

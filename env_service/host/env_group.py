@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import types
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,9 +12,10 @@ from gymnasium import spaces
 from env_service.host.catalog import Catalog
 from env_service.host.description import describe
 from env_service.host.failures import OnePerProcess
+from env_service.host.recovery.timeline import Timeline
 from env_service.host.results import ResultWriter
-from env_service.host.slot import Slot, encode_mark
-from env_service.wire.errors import EncodeError, InputError
+from env_service.host.slot import Slot
+from env_service.wire.errors import InputError
 from env_service.wire.spaces import encode_space
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
@@ -33,20 +35,27 @@ class EnvGroup(ABC):
         self.request = request
         self.still_busy = still_busy
         self.slots: list[Slot] = []
-        self.marks: list[pb.Mark] = []
+        spec = catalog.find(request)
+        self.timeline = Timeline(request, catalog.permissions, spec.id, self.slot_count())
+        if isinstance(spec.entry_point, types.FunctionType):
+            self.timeline.shared.code[spec.entry_point] = None
         self.compress = request.accept_lz4
         self.results = ResultWriter(self.compress, self.fail)
-        self.replaying = False
         self.begin_request()
 
+    @property
+    def replaying(self) -> bool:
+        return self.timeline.replaying
+
     def begin_request(self) -> None:
-        self.marks.clear()
+        self.timeline.marks.clear()
+        self.timeline.notes.clear()
         self.changed = False
         self.failure: BaseException | None = None
         self.steps = self.episodes = 0
 
     def open(self, out: pb.OpenResponse) -> None:
-        count, env_id = self.slot_count(), self.catalog.find(self.request).id
+        count, env_id = self.timeline.slots, self.timeline.env_id
         if count > 1 and self.catalog.permissions.needs_own_process(env_id):
             raise OnePerProcess(env_id, "the operator says so")
         for index in range(count):
@@ -64,15 +73,7 @@ class EnvGroup(ABC):
         return 1
 
     def new_slot(self, index: int) -> Slot:
-        return Slot(index, self.make(), self.catalog.permissions, self._add_mark)
-
-    def _add_mark(self, index: int, mark: dict[str, Any], before_request: bool) -> None:
-        try:
-            self.marks.append(
-                pb.Mark(slot=index, state=encode_mark(mark, self.compress), before_request=before_request)
-            )
-        except EncodeError as error:
-            self.fail(error)
+        return Slot(index, self.make(), self.timeline)
 
     def make(self) -> Any:
         return self.catalog.make(self.request)
@@ -101,7 +102,7 @@ class EnvGroup(ABC):
     def render(self, _request: pb.RenderRequest, out: pb.RenderResponse, slots: Sequence[Slot]) -> None:
         # These modes hand over the frames collected so far, and forget them.
         self.changed = str(self.slots[0].env.render_mode).endswith("_list")
-        self.each(slots, lambda slot: self.results.put(slot.env.render(), out.frames.add(), "The frame"))
+        self.each(slots, lambda slot: self.results.put(slot.render(), out.frames.add(), "The frame"))
 
     def call(self, request: pb.CallRequest, out: pb.CallResponse, slots: Sequence[Slot]) -> None:
         self.catalog.permissions.check_attribute(request.name, write=False)

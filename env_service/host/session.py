@@ -1,19 +1,20 @@
 """A session inside a worker: it decodes a request, lets the environments act, and encodes the response."""
 
-import contextlib
+import time
 from collections.abc import Callable, Sequence
 
 from env_service.host.batched import Batched
 from env_service.host.catalog import Catalog
 from env_service.host.env_group import EnvGroup
-from env_service.host.failures import refusal, sendable_text, to_message
+from env_service.host.failures import refusal, to_message
 from env_service.host.frames import Frame, Kind
 from env_service.host.multi_agent import Parallel, TurnBased
 from env_service.host.parallel_vector import BatchedWorlds, SeparateWorlds
+from env_service.host.recovery.replay import restore
 from env_service.host.single import Single
 from env_service.host.slot import Slot, all_started
 from env_service.host.vector import Vector
-from env_service.wire.errors import InputError, LimitError, ProtocolError, StepwireError
+from env_service.wire.errors import InputError, LimitError, ProtocolError
 from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
@@ -52,7 +53,7 @@ class Session:
         return Frame(kind, 0, group.steps, group.episodes, response) if group else Frame(kind, payload=response)
 
     def respond(self, request: pb.SessionRequest) -> pb.SessionResponse:
-        out, group = pb.SessionResponse(), self.group
+        out, group, started = pb.SessionResponse(), self.group, time.perf_counter()
         try:
             if group:
                 group.begin_request()
@@ -67,7 +68,7 @@ class Session:
         if group and group.changed:
             self._untouched = False
             out.progress.checksums.extend([slot.checksum for slot in group.slots])
-            out.progress.marks.extend(group.marks)
+            group.timeline.finish_request(request, time.perf_counter() - started, out.progress)
         return out
 
     def close(self) -> None:
@@ -90,7 +91,7 @@ class Session:
             if not self._untouched:
                 raise InputError("`restore` is allowed only straight after `open`.")
             self._untouched = False
-            _restore(group, request.restore, out.restore)
+            restore(group, request.restore, out.restore, _operate)
         else:
             _operate(group, request, out, group.slots)
         name = out.WhichOneof("response")
@@ -107,45 +108,3 @@ def _operate(group: EnvGroup, request: pb.SessionRequest, out: pb.SessionRespons
     response = getattr(out, name)
     response.SetInParent()
     getattr(group, name)(getattr(request, name), response, slots)
-
-
-def _restore(group: EnvGroup, request: pb.RestoreRequest, out: pb.RestoreResponse) -> None:
-    """Bring each slot to its mark, then replay the log. A slot joins in at its own first request."""
-    if len(request.origins) != len(group.slots):
-        raise InputError(f"Expected {len(group.slots)} origins, one for each slot, but got {len(request.origins)}.")
-    starts = {}
-    for index, origin in enumerate(request.origins):
-        try:
-            if origin.state:
-                group.slots[index].rebuild(origin.state)
-            starts[index] = origin.first_request
-        except Exception as error:
-            cause = str(error) if isinstance(error, StepwireError) else f"{type(error).__name__}: {error}"
-            out.failures[index] = sendable_text(cause)
-            _start_afresh(group, index)
-        group.still_busy()
-
-    group.replaying = True
-    for position, entry in enumerate(request.log):
-        if slots := [group.slots[index] for index, start in starts.items() if start <= position]:
-            group.begin_request()
-            # A request that failed the first time fails again. If one fails only now, the checksums will differ.
-            with contextlib.suppress(Exception, SystemExit):
-                _operate(group, parse(pb.SessionRequest, entry), pb.SessionResponse(), slots)
-            group.still_busy()
-    group.replaying = False
-    group.begin_request()
-    out.checksums.extend([slot.checksum for slot in group.slots])
-
-
-def _start_afresh(group: EnvGroup, index: int) -> None:
-    """Keep the environment if it will reset, since it may hold the attributes that its client set."""
-    options = group.slots[index].rebuilt_options
-    try:
-        group.slots[index].reset(None, options)
-    except Exception:
-        with contextlib.suppress(Exception):
-            group.slots[index].env.close()
-        group.slots[index] = group.new_slot(index)
-        with contextlib.suppress(Exception):  # then only the client's own reset can start it
-            group.slots[index].reset(None, options)

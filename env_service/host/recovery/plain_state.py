@@ -1,4 +1,4 @@
-"""Getting at the state of an environment: its generator, its own save and restore, or an emulator's."""
+"""The state that a mark of version 1 holds: an environment's generator, and what its saver gives."""
 
 import struct
 import sys
@@ -12,9 +12,9 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.wrappers import GrayscaleObservation, OrderEnforcing, PassiveEnvChecker, ResizeObservation, TimeLimit
 
 from env_service.host.adapters import Adapter
-from env_service.wire.errors import InputError
+from env_service.host.state.families import family_of
+from env_service.host.state.natives import new_bit_generator
 
-_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _PCG64 = struct.Struct("<16s16s?I")
 # Wrappers that hold nothing about an episode but the count of its steps.
 _TRANSPARENT = (PassiveEnvChecker, OrderEnforcing, TimeLimit, ResizeObservation, GrayscaleObservation)
@@ -50,19 +50,9 @@ def find_saver(env: Any) -> Saver | None:
     return None
 
 
-def physics_world(core: Any) -> object | None:
-    """The environment's Box2D world, if it has one.
-
-    A world that lives on through a reset, as BipedalWalker's does, keeps the order of its old contacts. That may show
-    only dozens of steps later, so a replay that agrees so far proves nothing.
-    """
-    world: object = getattr(core, "world", None)
-    return world if type(world).__module__.startswith("Box2D") else None
-
-
-def deals_cards(core: Any) -> bool:
-    """These shuffle with a generator that is out of reach, and another deal can look the same to the end."""
-    return type(core).__module__.startswith(("pettingzoo.classic.rlcard_envs", "pettingzoo.classic.hanabi"))
+def is_plain(env: Any, layers: list[Any]) -> bool:
+    saver = find_saver(env)
+    return all(family_of(layer).plain for layer in layers) and (saver is None or saver.any_time)
 
 
 def save_clocks(env: Any) -> list[int | None]:
@@ -95,13 +85,10 @@ def load_generator(core: Any, saved: tuple[Any, int | None] | None) -> None:
         word, increment, has_uint32, uinteger = _PCG64.unpack(state)
         words = {"state": int.from_bytes(word, "little"), "inc": int.from_bytes(increment, "little")}
         state = {"bit_generator": "PCG64", "state": words, "has_uint32": int(has_uint32), "uinteger": uinteger}
-    name = state["bit_generator"]
-    if name not in _BIT_GENERATORS:
-        raise InputError(f"The generator {name!r} is not one of NumPy's.")
     # In place if possible, because parts of the environment may hold this very generator.
     generator = getattr(core, "np_random", None)
-    if generator is None or type(generator.bit_generator).__name__ != name:
-        generator = core.np_random = np.random.Generator(getattr(np.random, name)())
+    if generator is None or type(generator.bit_generator).__name__ != state["bit_generator"]:
+        generator = core.np_random = np.random.Generator(new_bit_generator(state))
     generator.bit_generator.state = state
     core._np_random_seed = seed
 

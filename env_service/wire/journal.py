@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Self
 
-from agent_client.errors import ProtocolError
+from env_service.wire.errors import ProtocolError
 from env_service.wire.v1 import environment_pb2 as pb
 
 _ENTRY_OVERHEAD = 48  # bytes that Python spends on keeping one request
@@ -46,6 +46,8 @@ class Journal:
         checksums = progress.checksums[:]
         if len(checksums) != self.slots:
             raise ProtocolError(f"The server sent {len(checksums)} checksums for {self.slots} slots.")
+        if note := progress.note:  # Serialised messages merge when they are joined.
+            request += pb.SessionRequest(note=note).SerializeToString()
         end, size = self._dropped + len(self._log) + 1, self._bytes + len(request) + _ENTRY_OVERHEAD
         marks, starts, gaps = self._marks, self._starts, self.gaps
         if new_marks := progress.marks:

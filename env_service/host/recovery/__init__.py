@@ -1,0 +1,1 @@
+"""Marks, and the rebuilding of a session from them."""

@@ -1,0 +1,1 @@
+"""An environment's state as data: capturing it, comparing it, and putting it into another instance."""

@@ -1,0 +1,90 @@
+"""What our tests have shown of particular packages, beyond what a walk can see."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import pettingzoo
+
+from env_service.host.state.classes import label_of
+from env_service.host.state.natives import EMULATOR, SIMULATION
+from env_service.host.state.walk import Root
+
+KEEP_NO_GLOBAL_STATE = frozenset(
+    ("gymnasium", "pettingzoo", "env_service", "ale_py", "mpe2", "minigrid", "minatar", "highway_env", "shimmy"),
+).union(("dm_control", "gymnasium_robotics", "mo_gymnasium", "vizdoom"))
+
+
+@dataclass(frozen=True)
+class Family:
+    plain: bool = False
+    """Nothing but `np_random`, or what `save_state` gives, outlives a reset."""
+    seed_forgets: bool = False
+    """Nothing at all outlives a reset that has a seed."""
+    slow_to_seed: bool = False
+    completes: frozenset[str] = field(default_factory=frozenset)
+    """The objects that are `partial` in general, and enough for this family in mid-episode."""
+    ignores: tuple[str, ...] = ()
+
+
+_PLAIN = Family(plain=True, seed_forgets=True, completes=frozenset(("pygame.surface.Surface",)))
+_EPISODIC = Family(seed_forgets=True)
+
+# By the start of the label of a layer's own class. A subclass from elsewhere may keep anything.
+_FAMILIES = {
+    "env_service.games.": _PLAIN,
+    "gymnasium.envs.classic_control.": _PLAIN,
+    "gymnasium.envs.box2d.lunar_lander.": _PLAIN,
+    "gymnasium.envs.toy_text.": Family(
+        plain=True, seed_forgets=True, completes=_PLAIN.completes, ignores=("P", "desc")
+    ),
+    "gymnasium.envs.mujoco.": Family(True, True, completes=frozenset((SIMULATION,)), ignores=("model",)),
+    "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,))),
+    "ale_py.vector_env.": _EPISODIC,
+    "highway_env.": _EPISODIC,
+    "gymnasium.wrappers.common.TimeLimit": _PLAIN,
+    "gymnasium.wrappers.transform_observation.ResizeObservation": _PLAIN,
+    "gymnasium.wrappers.transform_observation.GrayscaleObservation": _PLAIN,
+    "gymnasium.wrappers.atari_preprocessing.": _EPISODIC,
+    "gymnasium.wrappers.stateful_observation.FrameStackObservation": _EPISODIC,
+    "gymnasium.wrappers.common.RecordEpisodeStatistics": Family(ignores=("episode_start_time", "time_queue")),
+}
+_CHECKERS = (gymnasium.wrappers.PassiveEnvChecker, gymnasium.wrappers.OrderEnforcing)
+_ENVS = (gymnasium.Env, gymnasium.vector.VectorEnv, pettingzoo.AECEnv, pettingzoo.ParallelEnv)
+_GENERATOR = ("np_random", "_np_random", "_np_random_seed")
+
+
+def layers_of(env: Any) -> list[Any]:
+    """From the outermost wrapper to the environment itself."""
+    layers = [env]
+    while inner := [held for name in ("env", "aec_env") if isinstance(held := vars(layers[-1]).get(name), _ENVS)]:
+        if layers[-1] is getattr(env, "unwrapped", env) or inner[0] in layers:
+            break
+        layers.append(inner[0])
+    return layers
+
+
+def family_of(layer: Any) -> Family:
+    if type(layer) in _CHECKERS:
+        return _PLAIN
+    label = label_of(type(layer))
+    return next((family for start, family in _FAMILIES.items() if label.startswith(start)), Family())
+
+
+def saves_itself(layer: Any) -> bool:
+    """By its class, because some wrappers forward whatever they lack."""
+    return all(callable(getattr(type(layer), name, None)) for name in ("save_state", "load_state"))
+
+
+def roots_of(layers: list[Any], *, started: bool) -> dict[str, Root]:
+    """`save_state` is called only once an episode has `started`."""
+    roots: dict[str, Root] = {}
+    for layer in layers:
+        name = type(layer).__name__
+        while name in roots:
+            name += "'"
+        if saves_itself(layer):
+            roots[name] = Root(layer, only=_GENERATOR, saves_itself=started)
+        else:
+            roots[name] = Root(layer, without=[*vars(layer)] if type(layer) in _CHECKERS else family_of(layer).ignores)
+    return roots

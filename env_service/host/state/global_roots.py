@@ -1,0 +1,93 @@
+"""State that belongs to the process: the global generators, and an environment's global variables and class attributes.
+
+Which of those there are is found by following the names that the environment's own code mentions.
+"""
+
+import inspect
+import random
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from env_service.host.state.classes import functions_of, names_in, treatment_of
+from env_service.host.state.families import KEEP_NO_GLOBAL_STATE
+from env_service.host.state.walk import Root
+
+_CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+
+
+def global_roots(code: Iterable[Any]) -> dict[str, Root]:
+    """`code` are the classes of an environment's layers, and its entry point."""
+    generators = types.SimpleNamespace(numpy=np.random.random.__self__, python=random.random.__self__)  # type: ignore[attr-defined]
+    if torch := sys.modules.get("torch"):
+        generators.torch = torch.default_generator
+    search = _Search(code)
+    roots = {f"global generator:{name}": Root(generators, only=(name,)) for name in vars(generators)}
+    return roots | dict(sorted(search.roots.items()))
+
+
+class _Search:
+    def __init__(self, code: Iterable[Any]) -> None:
+        self.roots: dict[str, Root] = {}
+        self._pending = [base for each in code for base in getattr(each, "__mro__", (each,))]
+        self._packages = {_package(_module_of(each)) for each in self._pending}
+        seen = set()
+        for each in self._pending:
+            if id(each) not in seen and self._is_own(_module_of(each)):
+                seen.add(id(each))
+                if isinstance(each, type):
+                    self._search_class(each)
+                elif isinstance(each, types.FunctionType):
+                    self._search_function(each)
+
+    def _is_own(self, module: types.ModuleType | None) -> bool:
+        """An installed library is taken to keep no state of a game, unless the environment comes from it."""
+        package = _package(module)
+        if module is None or package in sys.stdlib_module_names or package in KEEP_NO_GLOBAL_STATE:
+            return False
+        return package in self._packages or "-packages" not in (getattr(module, "__file__", None) or "")
+
+    def _search_class(self, cls: type) -> None:
+        self._pending += [*cls.__bases__, *functions_of(cls)]
+        if treatment_of(cls) in ("member", "tuple"):
+            return
+        for name, value in vars(cls).items():
+            if not (name.startswith(("__", "_abc_")) or hasattr(type(value), "__get__")):
+                self._add(cls, cls.__qualname__, name)
+
+    def _search_function(self, function: types.FunctionType) -> None:
+        held = [*inspect.getclosurevars(function).nonlocals.values(), *(function.__defaults__ or ())]
+        self._pending += [each for each in held if isinstance(each, _CODE)]
+        if (
+            vars(function)
+            or any(not isinstance(each, (*_CODE, types.NoneType, int, float, str)) for each in held)
+            or (set(function.__code__.co_freevars) - {"__class__"})
+        ):
+            name = f"{function.__module__}.{function.__qualname__}:{function.__code__.co_firstlineno}"
+            self.roots[name] = Root(function)
+        names, modules = sorted(names_in(function.__code__)), [_module_of(function)]
+        modules += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
+        for module in modules:
+            if module is not None and self._is_own(module):
+                for name in filter(vars(module).__contains__, names):
+                    if not isinstance(value := vars(module)[name], types.ModuleType):
+                        self._add(module, module.__name__, name)
+                    elif value not in modules:
+                        modules.append(value)
+
+    def _add(self, holder: Any, owner: str, name: str) -> None:
+        value = vars(holder)[name]
+        self._pending.append(value if isinstance(value, _CODE) else type(value))
+        if not (isinstance(value, _CODE) or name.startswith("__")) or getattr(value, "__self__", None) is not None:
+            self.roots[f"{owner}:{name}"] = Root(holder, only=(name,))
+
+
+def _module_of(code: Any) -> types.ModuleType | None:
+    return sys.modules.get(getattr(code, "__module__", None) or "")
+
+
+def _package(module: types.ModuleType | None) -> str:
+    return module.__name__.partition(".")[0] if module else ""
