@@ -35,6 +35,7 @@ class Slot:
         """Why the replay that is under way cannot bring it back."""
         layers = layers_of(env.game if isinstance(env, Adapter) else env)
         self.seed_forgets = all(family_of(layer).seed_forgets for layer in layers)
+        self._chance_info = family_of(layers[-1]).chance_info
         self._timeline = timeline
         self.plain = bool(timeline.permissions.realtime) or is_plain(env, layers)
         self._marker = (Marker if self.plain else WalkingMarker)(self, layers, timeline)
@@ -48,7 +49,8 @@ class Slot:
         origin = self._marker.before_reset(seed, options)
         self.observation, info = self.env.reset(seed=seed, options=options)
         self.started, self.ended = True, False
-        self.checksum = fold(info, fold(self.observation, 0))
+        decided = {key: info[key] for key in info if key != self._chance_info} if self._chance_info else info
+        self.checksum = fold(decided, fold(self.observation, 0))
         self._marker.after_reset(origin)
         return info
 

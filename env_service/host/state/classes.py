@@ -60,6 +60,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     types.BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
 }
+_DETERMINISTIC = ("Box2D.", "pymunk.", "builtins.", "itertools.")
 _POINTER_BYTES = struct.calcsize("P")
 
 T = TypeVar("T")
@@ -100,7 +101,7 @@ def treatment_of(cls: type) -> Treatment:
 
 def may_seed_itself(cls: type) -> bool:
     """Whether a new opaque object may start from chance. Physics engines and Python's iterators do not."""
-    return not label_of(cls).startswith(("Box2D.", "pymunk.", "builtins.", "itertools."))
+    return not any(label_of(base).startswith(_DETERMINISTIC) for base in cls.__mro__[:-1])
 
 
 def attributes_of(value: Any) -> dict[str, Any]:

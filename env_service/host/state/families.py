@@ -1,5 +1,6 @@
 """What our tests have shown of particular packages, beyond what a walk can see."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,9 @@ class Family:
     completes: frozenset[str] = field(default_factory=frozenset)
     """The objects that are `partial` in general, and enough for this family in mid-episode."""
     ignores: tuple[str, ...] = ()
+    """Attributes that never change, or that have no effect on play."""
+    chance_info: str | None = None
+    """A key of a reset's info that no seed decides. This and `ignores` then hold for subclasses too."""
 
 
 _PLAIN = Family(plain=True, seed_forgets=True, completes=frozenset(("pygame.surface.Surface",)))
@@ -41,7 +45,7 @@ _FAMILIES = {
     "gymnasium.envs.mujoco.": Family(True, True, completes=frozenset((SIMULATION,)), ignores=("model",)),
     "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,))),
     "ale_py.vector_env.": _EPISODIC,
-    "highway_env.": _EPISODIC,
+    "highway_env.": Family(seed_forgets=True, ignores=("action_space",), chance_info="action"),
     "gymnasium.wrappers.common.TimeLimit": _PLAIN,
     "gymnasium.wrappers.transform_observation.ResizeObservation": _PLAIN,
     "gymnasium.wrappers.transform_observation.GrayscaleObservation": _PLAIN,
@@ -67,8 +71,16 @@ def layers_of(env: Any) -> list[Any]:
 def family_of(layer: Any) -> Family:
     if type(layer) in _CHECKERS:
         return _PLAIN
-    label = label_of(type(layer))
-    return next((family for start, family in _FAMILIES.items() if label.startswith(start)), Family())
+    own, *inherited = (_listed(label_of(cls)) for cls in type(layer).__mro__)
+    quirks = (
+        Family(ignores=each.ignores, chance_info=each.chance_info) for each in inherited if each and each.chance_info
+    )
+    return own or next(quirks, Family())
+
+
+@functools.cache
+def _listed(label: str) -> Family | None:
+    return next((family for start, family in _FAMILIES.items() if label.startswith(start)), None)
 
 
 def saves_itself(layer: Any) -> bool:

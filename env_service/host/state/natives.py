@@ -1,6 +1,5 @@
 """Objects of extensions whose state has a public way in and out. They are known by name, so nothing is imported."""
 
-import functools
 import random
 import sys
 from collections.abc import Callable
@@ -17,6 +16,7 @@ SIMULATION = "mujoco._structs.MjData"
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 # Left by MuJoCo's last step, and not a function of the state after it. Environments read them before they step again.
 _POSES = ("xpos", "xquat", "xmat", "xipos", "site_xpos")
+_FLOAT_FIELDS: dict[type, list[str]] = {}
 
 
 @dataclass(frozen=True)
@@ -60,15 +60,18 @@ def _load_simulation(data: Any, state: Any) -> None:
     _load_fields(data, _POSES, state[1])
 
 
-@functools.cache
 def _float_fields(struct: Any) -> list[str]:
     """A model's other fields are sizes and addresses, which a client must not set."""
-    values = {name: getattr(struct, name) for name in dir(struct) if not name.startswith("_")}
-    return [
-        name
-        for name, value in values.items()
-        if isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size)
-    ]
+    if type(struct) not in _FLOAT_FIELDS:
+        values = {name: getattr(struct, name) for name in dir(struct) if not name.startswith("_")}
+        _FLOAT_FIELDS[type(struct)] = [
+            name for name, value in values.items() if isinstance(value, float | np.ndarray) and _is_float(value)
+        ]
+    return [name for name in _FLOAT_FIELDS[type(struct)] if np.size(getattr(struct, name))]
+
+
+def _is_float(value: Any) -> bool:
+    return np.asarray(value).dtype.kind == "f"
 
 
 def _save_model(model: Any) -> Any:

@@ -1,0 +1,271 @@
+"""Environments whose state outlives a reset, each in another place. Most show it only now and then."""
+
+import collections
+import dataclasses
+import enum
+import itertools
+import logging
+import os
+import random
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+PERIOD = 23  # longer than an episode, so that a replay's checksum does not show a wrong count
+
+TICKS = 0
+DICE = np.random.default_rng(0)
+
+
+def restart_globals():
+    """Put this module as a new process has it, for a local twin."""
+    global TICKS
+    TICKS, Tallied.tally["ticks"] = 0, 0
+    DICE.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
+class Track(gymnasium.Env):
+    """Episodes of uneven length. It pays when `tick`, which counts its steps, reaches a multiple of PERIOD."""
+
+    observation_space, action_space = spaces.Discrete(100), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = int(self.np_random.integers(5, 12))
+        return self.left, {}
+
+    def step(self, action):
+        self.left -= 1
+        return self.left, float(self.tick() % PERIOD == 0), self.left == 0, False, {}
+
+    def tick(self):
+        return 1
+
+
+class Counted(Track):
+    ticks = 0
+
+    def tick(self):
+        self.ticks += 1
+        return self.ticks
+
+
+class Lazy(Track):
+    def tick(self):
+        self.late = getattr(self, "late", 0) + 1
+        return self.late
+
+
+class Season(enum.Enum):
+    WET, DRY = "wet", "dry"
+
+
+Visit = collections.namedtuple("Visit", "place count")
+
+
+@dataclasses.dataclass(slots=True)
+class Ledger:
+    counts: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+    recent: collections.deque = dataclasses.field(default_factory=lambda: collections.deque(maxlen=3))
+    season: Season = Season.WET
+    last: Visit = dataclasses.field(default_factory=lambda: Visit(0, 0))
+
+
+class Nested(Track):
+    """Containers of every kind, an alias and a view, beside things that have no bearing on the game."""
+
+    def __init__(self):
+        self.ledgers, self.seen = {"main": [Ledger()]}, set()
+        self.grid = np.zeros((2, 3), np.int64)
+        self.row, self.alias = self.grid[1], self.ledgers["main"][0].counts
+        self.table = collections.defaultdict(lambda: np.zeros(2))
+        self.lock, self.log, self.folder = threading.Lock(), logging.getLogger(__name__), tempfile.mktemp()
+
+    def tick(self):
+        ledger = self.ledgers["main"][0]
+        self.row[2] += 1
+        self.alias[self.left, "steps"] += 1
+        self.table[self.left][0] += 1
+        self.seen.add(int(self.grid.sum()))
+        ledger.recent.append(np.float32(self.left))
+        ledger.season = Season.DRY if ledger.season is Season.WET else Season.WET
+        ledger.last = Visit(self.left, ledger.last.count + 1)
+        counts = self.grid[1, 2], ledger.counts.total(), len(self.seen), sum(self.table.values())[0], ledger.last.count
+        return sum(counts) + sum(ledger.recent) + (ledger.season is Season.DRY)
+
+
+class Enclosed(Track):
+    def __init__(self):
+        count = 0
+
+        def tick():
+            nonlocal count
+            count += 1
+            return count
+
+        self.tick = tick
+
+
+class OwnDice(Track):
+    """Three generators that no seed reaches again after the first."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.dice = random.Random(seed), np.random.RandomState(seed), np.random.default_rng(seed)
+            self.action_space = spaces.Discrete(2, seed=seed)
+        return super().reset(seed=seed)
+
+    def tick(self):
+        return int(100 * sum(each.random() for each in self.dice)) + self.action_space.sample()
+
+
+class GlobalDice(Track):
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            np.random.seed(seed)  # noqa: NPY002
+            random.seed(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, np.random.random(100).sum() + random.gauss(0, 1), *rest  # noqa: NPY002
+
+
+def _next_tick():
+    global TICKS
+    TICKS += 1
+    return TICKS + int(DICE.integers(2))
+
+
+class ModuleCounted(Track):
+    def reset(self, *, seed=None, options=None):
+        _next_tick()
+        return super().reset(seed=seed)
+
+    def tick(self):
+        return _next_tick()
+
+
+class Tallied(Track):
+    tally: ClassVar = {"ticks": 0}
+
+    def reset(self, *, seed=None, options=None):
+        self.tick()
+        return super().reset(seed=seed)
+
+    def tick(self):
+        Tallied.tally["ticks"] += 1
+        return Tallied.tally["ticks"]
+
+
+class Tabled(Counted):
+    """Large constants, and a large array that changes."""
+
+    def __init__(self):
+        self.words = {number: [str(number)] for number in range(5000)}
+        self.terrain, self.visits = np.arange(1 << 20, dtype=float), np.zeros(1 << 14)
+
+    def tick(self):
+        self.visits[self.left] += 1
+        return self.visits.sum() + self.terrain[len(self.words)]
+
+
+class VisitBonus(gymnasium.Wrapper):
+    """Keeps its counts where only its own save and restore can reach them."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.visits, self.hidden = {}, iter(())
+
+    def step(self, action):
+        place, _, *rest = self.env.step(action)
+        self.visits[place] = self.visits.get(place, 0) + 1
+        return place, 1 / self.visits[place], *rest
+
+    def save_state(self):
+        return dict(self.visits)
+
+    def load_state(self, state):
+        self.visits = dict(state)
+
+
+class Iterated(Track):
+    def __init__(self):
+        self.counter = itertools.count(1)
+
+    def tick(self):
+        return next(self.counter)
+
+
+class Ghost:
+    def __init__(self):
+        self.age = 0
+
+
+class Haunted(Track):
+    """It collects objects, which no mark may create."""
+
+    def __init__(self):
+        self.ghosts = []
+
+    def tick(self):
+        self.ghosts.append(Ghost())
+        return len(self.ghosts)
+
+
+class Secretive(Track):
+    """Each reset draws a secret that no seed decides, and that shows only at the episode's end."""
+
+    def reset(self, *, seed=None, options=None):
+        self.secret = int.from_bytes(os.urandom(8))
+        return super().reset(seed=seed)
+
+    def tick(self):
+        return 1 if self.left else self.secret
+
+
+class Harmless(Counted):
+    """Its iterator and its clock have no effect, which only its author can know."""
+
+    def __init__(self):
+        self.spare = iter(range(3))
+
+    def reset(self, *, seed=None, options=None):
+        self.began = time.time()
+        return super().reset(seed=seed)
+
+
+class Slow(Counted):
+    """One long episode. It adds a byte to a file for each step, in whichever process."""
+
+    def __init__(self, fault=None, seconds=0.01, opaque=False):
+        self.tally, self.seconds, self.opaque = fault, seconds, opaque
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = iter(range(1000)) if self.opaque else None
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        time.sleep(self.seconds)
+        if self.tally:
+            with Path(self.tally).open("ab") as file:
+                file.write(b".")
+        return 0, float(self.tick() % PERIOD == 0), False, False, {}
+
+
+for kind in (
+    *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, ModuleCounted, Tallied, Tabled),
+    *(Iterated, Haunted, Secretive, Harmless, Slow),
+):
+    gymnasium.register(f"carry/{kind.__name__}-v0", kind)
+gymnasium.register("carry/VisitBonus-v0", lambda: VisitBonus(Counted()))
+gymnasium.register(
+    "carry/Normalized-v0",
+    lambda: gymnasium.wrappers.NormalizeReward(gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))),
+)
