@@ -38,8 +38,26 @@ CMD ["--help"]
 FROM common AS server
 # More for pip to install, such as "pygame-ce ale-py mujoco". pygame-ce draws Gymnasium's classic games.
 ARG ENV_PACKAGES=pygame-ce
+# How MuJoCo renders. osmesa needs neither a screen nor a GPU.
+ARG MUJOCO_GL=osmesa
+ENV MUJOCO_GL=${MUJOCO_GL}
+# Gymnasium needs more for MuJoCo and for Atari's wrappers than their packages declare.
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
-    if [ -n "$ENV_PACKAGES" ]; then set -f; pip install --quiet --constraint constraints.txt $ENV_PACKAGES; fi
+    set -ef; \
+    add() { pip install --quiet --constraint constraints.txt "$@"; }; \
+    has() { python -c "import importlib.util, sys; sys.exit(not importlib.util.find_spec('$1'))"; }; \
+    if [ -n "$ENV_PACKAGES" ]; then add $ENV_PACKAGES; fi; \
+    if has ale_py && ! has cv2; then add opencv-python-headless; fi; \
+    if has mujoco; then \
+        add imageio packaging; \
+        if command -v apt-get >/dev/null; then \
+            apt-get update -qq; \
+            apt-get install -qq --yes --no-install-recommends libegl1 libgl1 libopengl0 libosmesa6 >/dev/null; \
+            apt-get clean; \
+            find /var/lib/apt/lists -type f -delete; \
+        fi; \
+        python -c "import gymnasium.envs.mujoco"; \
+    fi
 COPY . .
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf pip install --quiet --no-deps .
 USER 10001:10001

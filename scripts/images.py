@@ -22,6 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BASE = "localhost/stepwire-base"
 ENV = "LunarLander-v3"  # It needs box2d, so it shows that ENV_PACKAGES works.
+ENV_PACKAGES = "pygame-ce box2d ale-py mujoco"
 DEADLINE = 300.0  # Seconds, for anything but a build.
 
 # Mount what a pod would have, make the root read-only, and become the image's user.
@@ -34,6 +35,20 @@ mount -t tmpfs tmpfs "$root/tmp"
 mount --bind "$data" "$root/data"
 mount -o remount,bind,ro "$root"
 exec chroot --userspec "$user" "$root" env --chdir "$folder" --ignore-environment "$@"
+"""
+
+# Runs in the trainer, which has neither MuJoCo nor Atari. Its arguments are the server's address and the token's file.
+FAMILIES = """
+import json, sys, agent_client
+remote = {"server": sys.argv[1], "connection": agent_client.Connection(token_file=sys.argv[2])}
+with agent_client.make("HalfCheetah-v5", render_mode="rgb_array", **remote) as env:
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    frame = env.render()
+with agent_client.make("ALE/Pong-v5", frameskip=1, wrappers=["AtariPreprocessing"], **remote) as env:
+    env.reset(seed=0)
+    screen = env.step(0)[0]
+print(json.dumps({"frame": frame.shape, "shades": len(set(frame.flat)), "screen": screen.shape}))
 """
 
 
@@ -155,6 +170,9 @@ def check(server: Image, trainer: Image, work: Path) -> None:
     token = ["--token-file", "/data/token"]
     with server.started(work / "server.log", "serve", "--port", "0", "--metrics-port", "0", *token) as serving:
         remote = ["--server", wait_for("listening on ", work / "server.log", serving), *token]
+        seen = json.loads(trainer.execute("python", "-c", FAMILIES, remote[1], token[1]))
+        require(seen["frame"] == [480, 480, 3] and seen["shades"] > 50, "MuJoCo steps, and renders without a screen")
+        require(seen["screen"] == [84, 84], "Atari's preprocessing resizes")
         trainer.run("record", "--env", ENV, "--policy", "random", "--episodes", "2", "--out", "demos", *remote)
         train = ["train", "dqn", "--env", ENV, "--demos", "demos", "--pretrain-updates", "100", "--eval-episodes", "0"]
         train += ["--run-dir", "run", "--auto-resume", *remote]
@@ -189,7 +207,7 @@ def main() -> None:
         try:
             build_base(work)
             pip = pip_arguments(work)
-            server = Image("server", data, *pip, "--build-arg=ENV_PACKAGES=pygame-ce box2d")
+            server = Image("server", data, *pip, f"--build-arg=ENV_PACKAGES={ENV_PACKAGES}")
             check(server, Image("trainer", data, *pip), work)
         finally:
             output_of("buildah", "rm", "--all")

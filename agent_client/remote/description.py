@@ -49,6 +49,7 @@ class Description:
     metadata: dict[str, Any]
     render_mode: str | None
     spec: RemoteSpec
+    reward_space: gymnasium.Space[Any] | None
 
 
 def show_warnings(opened: pb.OpenResponse) -> None:
@@ -72,4 +73,5 @@ def describe(opened: pb.OpenResponse, remake: Callable[..., gymnasium.Env[Any, A
         {"render_modes": []} | decode_dict(opened.metadata, budget, name="The metadata"),
         opened.render_mode or None,
         spec,
+        decode_space(opened.reward_space, budget) if opened.HasField("reward_space") else None,
     )

@@ -25,6 +25,8 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         described = describe(self._session.opened, remake)
         self.observation_space, self.action_space = described.observation_space, described.action_space
         self.metadata, self.render_mode, self.spec = described.metadata, described.render_mode, described.spec
+        if described.reward_space is not None:
+            self.reward_space = described.reward_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

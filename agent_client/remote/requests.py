@@ -1,5 +1,6 @@
 """Builds the requests that every kind of remote environment sends."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any
@@ -8,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_client.errors import InputError
+from env_service.wire.tensors import as_array, is_array_like
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import encode_value
 
 WrapperRequest = str | tuple[str, Mapping[str, Any]]
+
+_PLAIN = (np.ndarray, int, np.generic, float)
 
 
 def recipe(
@@ -67,17 +71,22 @@ def without_mask(options: Mapping[str, Any] | None) -> dict[str, Any] | None:
 
 def step(action: Any) -> pb.SessionRequest:
     request = pb.SessionRequest()
-    encode_value(_numbered(action), request.step.action, name="action")
+    encode_value(plain_action(action), request.step.action, name="action")
     return request
 
 
-def _numbered(action: Any) -> Any:
-    """Many environments name their actions in an enum, which stands for its number everywhere."""
-    if type(action) is list:
-        return [_numbered(each) if isinstance(each, IntEnum) else each for each in action]
-    if type(action) is dict:
-        return {key: _numbered(each) if isinstance(each, IntEnum) else each for key, each in action.items()}
-    return int(action) if isinstance(action, IntEnum) else action
+def plain_action(action: Any) -> Any:
+    """The action with arrays for its tensors, and numbers for the enums in which many environments name actions."""
+    if isinstance(action, IntEnum):
+        return int(action)
+    if isinstance(action, _PLAIN):
+        return action
+    kind = type(action)
+    if kind is list or kind is tuple:
+        return kind(map(plain_action, action))
+    if kind is dict or kind is OrderedDict:
+        return kind((key, plain_action(each)) for key, each in action.items())
+    return as_array(action)[()] if is_array_like(action) else action
 
 
 def render() -> pb.SessionRequest:

@@ -17,6 +17,7 @@ class Shards:
         self.sessions = list(sessions)
         ends = list(itertools.accumulate(session.dialer.recipe.num_envs for session in sessions))
         self.spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self._warned: set[str] = set()
 
     def __iter__(self) -> Iterator[tuple[Session, slice]]:
         return zip(self.sessions, self.spans, strict=True)
@@ -53,6 +54,9 @@ class Shards:
             raise
         errors, seen = [], not any(response.HasField("error") for response in responses)
         for session, response in zip(self.sessions, responses, strict=True):
+            if response.warnings:  # each server gives its own, and gives them anew after a recovery
+                response.warnings[:] = [warning for warning in response.warnings if warning not in self._warned]
+                self._warned.update(response.warnings)
             try:
                 session.accept(response, seen=seen)
             except StepwireError as error:

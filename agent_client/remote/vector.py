@@ -21,6 +21,7 @@ from env_service.wire.actions import ARRAY_SPACES, check_actions
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.batches import stack, unstack
 from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, ResetNeeded
+from env_service.wire.rewards import widened
 from env_service.wire.tensors import Budget, read_tensor
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
@@ -54,6 +55,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.metadata = described.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode, self.spec = described.render_mode, described.spec
+        if described.reward_space is not None:
+            self.reward_space = described.reward_space
+        self._objectives: tuple[tuple[int, ...], np.dtype[Any]] | None = None  # a reward's shape, once one has had any
         self._seen: list[Value] = []  # each shard's last observations, encoded, which the caller cannot change
 
     def reset(
@@ -80,10 +84,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def step_wait(self) -> Step:
         results = [response.step for response in self._shards.receive()]
-        rewards, terminated, truncated = (
-            self._shards.join(self.action_space, [decode_value(getattr(result, name)) for result in results])
-            for name in ("reward", "terminated", "truncated")
-        )
+        rewards = self._join_rewards([decode_value(result.reward) for result in results])
+        terminated = self._shards.join(self.action_space, [decode_value(result.terminated) for result in results])
+        truncated = self._shards.join(self.action_space, [decode_value(result.truncated) for result in results])
         if any(session.abandoned for session in self._shards.sessions):
             observations, infos = self._read_with_losses(results, truncated)
         else:
@@ -149,14 +152,23 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
             raise ResetNeeded(AUTORESET_IS_OFF)
-        space = self.single_action_space
+        space, actions = self.single_action_space, requests.plain_action(actions)
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)
         if len(self._shards.sessions) == 1:
             return [requests.step(actions)]
         # Each server checks only its own part, and by then the others would have stepped.
-        check_actions(space, actions, self.num_envs, ignored=np.flatnonzero(self._ended))
+        bounds = not all(session.opened.passes_out_of_bounds for session in self._shards.sessions)
+        check_actions(space, actions, self.num_envs, ignored=np.flatnonzero(self._ended), bounds=bounds)
         return [requests.step(actions[span]) for span in self._shards.spans]
+
+    def _join_rewards(self, batches: list[Any]) -> Any:
+        for batch in batches:
+            if type(batch) is np.ndarray and batch.ndim > 1:
+                self._objectives = batch.shape[1:], batch.dtype
+        if self._objectives:
+            batches = [widened(batch, *self._objectives) for batch in batches]
+        return self._shards.join(self.action_space, batches)
 
     def _read(self, results: Sequence[Any], keep: NDArray[np.bool_] | None) -> tuple[Any, dict[str, Any]]:
         """Return the observations and infos. The slots in `keep` go on showing their last observation."""

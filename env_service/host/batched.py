@@ -41,7 +41,7 @@ class Batched(EnvGroup):
             if isinstance(options, dict) and "reset_mask" in options:
                 del options["reset_mask"]
             info = slot.reset(seed, options)
-        self.results.put(info, out.info, "info")
+        self.results.put_info(info, out.info)
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot, env = slots[0], slots[0].env
@@ -49,9 +49,9 @@ class Batched(EnvGroup):
             raise ResetNeeded(NOT_STARTED)
         actions = decode_value(request.action)
         if isinstance(env.single_action_space, ARRAY_SPACES):
-            check_actions(env.single_action_space, actions, env.num_envs)
+            check_actions(env.single_action_space, actions, env.num_envs, bounds=self.strict_actions)
         else:
-            check_action(env.action_space, actions)
+            check_action(env.action_space, actions, bounds=self.strict_actions)
         self.changed = True
         if slot.ended or request.abandon:
             self.results.put_step(self._start_anew(slot), out)

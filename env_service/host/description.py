@@ -4,9 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 from env_service.wire.errors import EncodeError
+from env_service.wire.plain import to_plain
+from env_service.wire.spaces import encode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import encode_value
 
@@ -18,6 +21,8 @@ def describe(env: Any, out: pb.OpenResponse) -> None:
     spec = env.spec or env.unwrapped.spec
     out.env_id = spec.id
     encode_value(_spec_fields(spec, out), out.spec)
+    if isinstance(reward_space := getattr(env.unwrapped, "reward_space", None), Space):
+        encode_space(reward_space, out.reward_space, name="reward_space")
 
 
 def describe_rendering(metadata: Mapping[str, Any], render_mode: str | None, out: pb.OpenResponse) -> None:
@@ -43,8 +48,7 @@ def _sendable(mapping: Mapping[str, Any], name: str, out: pb.OpenResponse) -> di
     kept = {}
     for key, value in mapping.items():
         try:
-            encode_value({key: value}, name=name)
-            kept[key] = value
+            kept |= to_plain({key: value}, name)
         except EncodeError as error:
             out.warnings.append(f"{error} It is left out.")
     return kept

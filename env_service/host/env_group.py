@@ -39,6 +39,7 @@ class EnvGroup(ABC):
         self.timeline = Timeline(request, catalog.permissions, spec.id, self.slot_count())
         if isinstance(spec.entry_point, types.FunctionType):
             self.timeline.shared.code[spec.entry_point] = None
+        self.strict_actions = catalog.permissions.strict_actions
         self.compress = request.accept_lz4
         self.results = ResultWriter(self.compress, self.fail)
         self.begin_request()
@@ -67,6 +68,7 @@ class EnvGroup(ABC):
                 raise OnePerProcess(env_id, f"making a second raised {type(error).__name__}: {error}") from error
             self.still_busy()
         out.slots = len(self.slots)
+        out.passes_out_of_bounds = not self.strict_actions
         self.describe(out)
 
     def slot_count(self) -> int:

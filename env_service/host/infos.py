@@ -4,14 +4,14 @@ Most environments give the same few numbers at every step. Sent slot by slot, th
 neighbours whose infos are alike share one entry.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from env_service.host.results import ResultWriter
 from env_service.wire.tensors import DTYPES, write_tensor
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.v1.value_pb2 import Value
 
 _NUMBERS = frozenset((bool, int, float, *(dtype.type for dtype in DTYPES.values())))
 
@@ -19,9 +19,9 @@ _NUMBERS = frozenset((bool, int, float, *(dtype.type for dtype in DTYPES.values(
 class InfoWriter:
     """Takes the slots in order. An info is encoded or copied at once, because an environment may reuse it."""
 
-    def __init__(self, entries: Any, put: Callable[[Any, Value, str], None], *, runs: bool) -> None:
+    def __init__(self, entries: Any, results: ResultWriter, *, runs: bool) -> None:
         self._entries = entries
-        self._put = put
+        self._results = results
         self._runs = runs
         self._entry = pb.SlotInfo()
         self._final_of = self._next_slot = -1
@@ -31,8 +31,8 @@ class InfoWriter:
     def add_final(self, slot: int, observation: Any, info: Any) -> None:
         self._begin(slot)
         self._final_of = slot
-        self._put(observation, self._entry.final_observation, "info['final_obs']")
-        self._put(info, self._entry.final_info, "info['final_info']")
+        self._results.put(observation, self._entry.final_observation, "info['final_obs']")
+        self._results.put_info(info, self._entry.final_info)
 
     def add(self, slot: int, info: Any) -> None:
         layout: tuple[Any, ...] = ()
@@ -45,7 +45,7 @@ class InfoWriter:
                 return
         if slot != self._final_of:
             self._begin(slot)
-        self._put(info, self._entry.info, "info")
+        self._results.put_info(info, self._entry.info)
         self._layout, self._next_slot = layout, slot + 1
 
     def finish(self) -> None:

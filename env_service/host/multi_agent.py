@@ -68,7 +68,12 @@ class Parallel(MultiAgent, Single):
             actions = {agent: actions[agent] for agent in agents}
         for agent in agents:
             if agent in actions:
-                check_action(self.game.action_space(agent), actions[agent], name=f"The action of {agent}")
+                check_action(
+                    self.game.action_space(agent),
+                    actions[agent],
+                    name=f"The action of {agent}",
+                    bounds=self.strict_actions,
+                )
         self.changed = True
         result = slot.step(actions)
         self.steps, self.episodes = 1, int(not slot.observation[0])
@@ -79,6 +84,10 @@ class TurnBased(MultiAgent, Single):
     def make(self) -> Any:
         return TurnAdapter(self.catalog.make_game(self.request))
 
+    def observation(self) -> Any:
+        view = self.slots[0].observation
+        return view | {"infos": self.results.plain_infos(view["infos"], depth=1)}
+
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
         if not slot.started:
@@ -86,7 +95,9 @@ class TurnBased(MultiAgent, Single):
         action, view = decode_value(request.action), slot.observation
         agent = view["agent_selection"]
         if agent in view["agents"] and not (view["terminations"][agent] or view["truncations"][agent]):
-            check_action(self.game.action_space(agent), action, name=f"The action of {agent}")
+            check_action(
+                self.game.action_space(agent), action, name=f"The action of {agent}", bounds=self.strict_actions
+            )
         self.changed = True
         slot.step(action)
         self.steps, self.episodes = 1, int(not slot.observation["agents"])

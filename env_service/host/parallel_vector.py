@@ -8,11 +8,14 @@ from gymnasium.vector import VectorEnv
 
 from env_service.host.adapters import BatchedAdapter, ParallelAdapter
 from env_service.host.multi_agent import MultiAgent
+from env_service.host.results import ResultWriter
 from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
 from env_service.wire.batches import stack, unstack, zero_of
 from env_service.wire.errors import InputError
 from env_service.wire.resets import NOT_STARTED, ResetNeeded
+from env_service.wire.rewards import NUMBERS, with_reward
+from env_service.wire.spaces import decode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -55,10 +58,15 @@ class SeparateWorlds(_Worlds):
             raise InputError(f"{self.request.env_id} has no possible_agents, so its worlds cannot be stacked.")
         return adapter
 
+    def describe(self, out: pb.OpenResponse) -> None:
+        super().describe(out)
+        agents = zip(self.game.possible_agents, out.possible_agents, strict=True)
+        self._received = {name: (decode_space(a.observation_space), decode_space(a.action_space)) for name, a in agents}
+        self._rewards = {agent: np.zeros(self.count) for agent in self._received}
+
     def observation(self) -> Any:
         active, observations = {}, {}
-        for agent in self.game.possible_agents:
-            space = self.game.observation_space(agent)
+        for agent, (space, _) in self._received.items():
             rows = [slot.observation[1].get(agent) for slot in self.slots]
             observations[agent] = stack(space, [zero_of(space) if row is None else row for row in rows])
             active[agent] = np.array([agent in slot.observation[0] and not slot.ended for slot in self.slots])
@@ -66,11 +74,11 @@ class SeparateWorlds(_Worlds):
 
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
         seeds, options, mask = self.read_world_reset(request, slots)
-        infos = _Infos(self.game.possible_agents, self.count)
+        infos = _Infos(self.game.possible_agents, self.count, self.results)
         self.changed = True
         chosen = [slot for slot in slots if mask[slot.index]]
         self.each(chosen, lambda slot: infos.add(slot.reset(seeds[slot.index], options), slot.index))
-        self.results.put(infos.by_agent, out.info, "infos")
+        self.results.put_info(infos.by_agent, out.info)
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         actions, abandoned = self.read_actions(request, slots), set(request.abandon)
@@ -79,13 +87,14 @@ class SeparateWorlds(_Worlds):
             raise ResetNeeded(_OVER)
         for agent in actions:
             space = self.game.action_space(agent)
-            actions[agent] = unstack(space, actions[agent])
+            actions[agent] = unstack(self._received[agent][1], actions[agent])
             idle = set(range(self.count)) - {slot.index for slot in playing if agent in slot.observation[0]}
-            check_actions(space, actions[agent], self.count, ignored=idle)
+            check_actions(space, actions[agent], self.count, ignored=idle, bounds=self.strict_actions)
         self.changed = True
 
-        columns = [{agent: np.zeros(self.count, dtype) for agent in actions} for dtype in (float, bool, bool)]
-        infos = _Infos(self.game.possible_agents, self.count)
+        rewards = self._rewards = {agent: np.zeros_like(self._rewards[agent]) for agent in actions}
+        ends = [{agent: np.zeros(self.count, bool) for agent in actions} for _ in range(2)]
+        infos = _Infos(self.game.possible_agents, self.count, self.results)
 
         def step_one(slot: Slot) -> None:
             result: tuple[Any, ...]
@@ -93,14 +102,19 @@ class SeparateWorlds(_Worlds):
                 slot.ended, result = True, ({}, {}, dict.fromkeys(actions, True), {})
             else:
                 result = slot.step({agent: actions[agent][slot.index] for agent in slot.observation[0]})[1:]
-            for column, values in zip(columns, result, strict=False):
+            for agent, reward in result[0].items():
+                if isinstance(reward, NUMBERS):
+                    rewards[agent][slot.index] = reward
+                else:
+                    rewards[agent] = with_reward(rewards[agent], slot.index, reward)
+            for column, values in zip(ends, result[1:3], strict=True):
                 for agent, value in values.items():
                     column[agent][slot.index] = value
             infos.add(result[3], slot.index)
 
         self.each(slots, step_one)
         self.steps, self.episodes = len(playing), sum(not slot.observation[0] for slot in playing)
-        self.results.put_step((None, *columns, infos.by_agent), out)
+        self.results.put_step((None, rewards, *ends, infos.by_agent), out)
 
 
 class BatchedWorlds(_Worlds):
@@ -125,7 +139,7 @@ class BatchedWorlds(_Worlds):
             infos = slots[0].reset(seed, options)
         else:
             infos = slots[0].reset_part(seed, (options or {}) | {"reset_mask": np.array(mask)})
-        self.results.put(infos, out.info, "infos")
+        self.results.put_info(infos, out.info)
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot, actions = slots[0], self.read_actions(request, slots)
@@ -137,7 +151,7 @@ class BatchedWorlds(_Worlds):
         if slot.ended or not all(flags.all() for flags in slot.observation[0].values()):
             raise ResetNeeded(_OVER)
         for seat, batch in actions.items():
-            check_actions(self.game.action_space(seat), batch, self.count)
+            check_actions(self.game.action_space(seat), batch, self.count, bounds=self.strict_actions)
         self.changed = True
         result = slot.step(actions)
         self.steps, self.episodes = self.count, self.count - int(next(iter(slot.observation[0].values())).sum())
@@ -147,10 +161,11 @@ class BatchedWorlds(_Worlds):
 class _Infos(VectorEnv[Any, Any, Any]):
     """Batches each agent's infos as a vector environment does."""
 
-    def __init__(self, agents: Sequence[Any], count: int) -> None:
+    def __init__(self, agents: Sequence[Any], count: int, results: ResultWriter) -> None:
+        self._results = results
         self.num_envs = count
         self.by_agent: dict[Any, Any] = {agent: {} for agent in agents}
 
     def add(self, infos: dict[Any, Any], index: int) -> None:
-        for key, info in infos.items():
+        for key, info in self._results.plain_infos(infos).items():
             self._add_info(self.by_agent.setdefault(key, {}), info if isinstance(info, dict) else {"": info}, index)

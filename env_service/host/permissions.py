@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -11,7 +13,8 @@ from env_service.wire.errors import InputError
 
 _ALWAYS_READABLE = ("get_keys_to_action", "metadata", "np_random_seed", "render_mode")
 # These would move an environment behind the back of autoreset and recovery.
-_NEVER_REACHABLE = ("reset", "step", "close", "save_state", "load_state")
+_NEVER_REACHABLE = ("reset", "step", "close")
+_ONLY_FOR_THE_OWNER = ("save_state", "load_state")
 
 _RISKY_NAME = re.compile(
     r"(file|filename|(?<![a-z])path|filepath|(?<![a-z])dir|directory|folder|module|entry_?point|url|(?<![a-z])(xml|uri))s?$"
@@ -55,7 +58,9 @@ class ClientPermissions:
         return _matches(env_id, self.one_per_process)
 
     def check_attribute(self, name: str, *, write: bool) -> None:
-        if name in _NEVER_REACHABLE or name.startswith("__") or not name.isidentifier():
+        if self.unrestricted and name not in _NEVER_REACHABLE:
+            return
+        if name in _NEVER_REACHABLE + _ONLY_FOR_THE_OWNER or name.startswith("__") or not name.isidentifier():
             raise InputError(f"The attribute {name!r} cannot be reached through call, get_attr or set_attr.")
         # A glob matches a private name only if it spells out the underscore.
         globs = tuple(glob for glob in self.allow_attr if glob.startswith("_") or not name.startswith("_"))
@@ -66,6 +71,8 @@ class ClientPermissions:
 
     def check_arguments(self, arguments: Any, kind: str) -> None:
         """Refuse what could make an environment open a file or import a module, judging by names and by text."""
+        if self.unrestricted:
+            return
         for name, value in arguments.items() if isinstance(arguments, dict) else [(kind, arguments)]:
             if not _matches(str(name), self.allow_arg) and _risky({name: value}):
                 raise InputError(
@@ -74,6 +81,8 @@ class ClientPermissions:
                 )
 
     def check_make_arguments(self, arguments: dict[str, Any], entry_point: str) -> None:
+        if self.unrestricted:
+            return
         self.check_arguments(arguments, "argument")
         if arguments.get("render_mode") == "human":
             raise InputError('A server opens no windows. Ask for render_mode="rgb_array".')
@@ -90,6 +99,8 @@ def _risky(value: Any) -> bool:
         return _risky(value.decode("latin-1"))
     if isinstance(value, str):
         return bool(_RISKY_TEXT.search(value)) or os.path.isfile(value)  # noqa: PTH113 (never raises)
+    if isinstance(value, Mapping | tuple) and getattr(value, "__dict__", None):  # a record or a named tuple
+        return _risky(vars(value)) or (isinstance(value, tuple) and _risky(tuple(value)))
     if isinstance(value, dict):
         return any(
             (item is not None and not isinstance(item, bool) and _RISKY_NAME.search(str(key).lower())) or _risky(item)
@@ -97,4 +108,4 @@ def _risky(value: Any) -> bool:
         )
     if getattr(getattr(value, "dtype", None), "kind", "") in ("O", "S", "U"):
         return _risky(value.tolist())
-    return isinstance(value, list | tuple | set | frozenset) and any(_risky(item) for item in value)
+    return isinstance(value, list | tuple | set | frozenset | deque) and any(_risky(item) for item in value)

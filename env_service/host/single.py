@@ -20,14 +20,14 @@ class Single(EnvGroup):
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
         (seed,), options = self.read_reset(request)
         self.changed = True
-        self.results.put(slots[0].reset(seed, options), out.info, "info")
+        self.results.put_info(slots[0].reset(seed, options), out.info)
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         slot = slots[0]
         if not slot.started:
             raise ResetNeeded(NOT_STARTED)
         action = decode_value(request.action)
-        check_action(slot.env.action_space, action)
+        check_action(slot.env.action_space, action, bounds=self.strict_actions)
         self.changed = True
         result = slot.step(action)
         self.steps, self.episodes = 1, int(bool(result[2] or result[3]))

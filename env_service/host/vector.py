@@ -13,6 +13,8 @@ from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
 from env_service.wire.errors import InputError
 from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, NOT_STARTED, ResetNeeded
+from env_service.wire.rewards import NUMBERS, with_reward
+from env_service.wire.spaces import as_received, decode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 
@@ -22,13 +24,18 @@ class Vector(EnvGroup):
         return self.request.num_envs or 1
 
     def describe(self, out: pb.OpenResponse) -> None:
-        self._observation_space, self._action_space = self.spaces()
-        for slot in self.slots[1:]:
-            if (slot.env.observation_space, slot.env.action_space) != (self._observation_space, self._action_space):
-                raise InputError(f"Environment {slot.index} of the vector has other spaces than environment 0.")
         super().describe(out)
+        own = self.spaces()
+        for slot in self.slots[1:]:
+            theirs = slot.env.observation_space, slot.env.action_space
+            # A custom space need not define equality.
+            if theirs != own and tuple(map(as_received, theirs)) != tuple(map(as_received, own)):
+                raise InputError(f"Environment {slot.index} of the vector has other spaces than environment 0.")
+        self._observation_space, self._action_space = decode_space(out.observation_space), own[1]
         self._mode = out.autoreset = self.request.autoreset or pb.AUTORESET_NEXT_STEP
         self._stacked: Any = create_empty_array(self._observation_space, len(self.slots))
+        self._rewards = np.zeros(len(self.slots))
+        self._objective_dtype = np.float32 if out.HasField("reward_space") else np.float64  # as in MO-Gymnasium
 
     def observation(self) -> Any:
         observations = [slot.observation for slot in self.slots]
@@ -49,7 +56,7 @@ class Vector(EnvGroup):
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         self.changed = True
 
-        infos = InfoWriter(out.slot_infos, self.results.put, runs=self.request.accept_followers)
+        infos = InfoWriter(out.slot_infos, self.results, runs=self.request.accept_followers)
 
         def reset_one(slot: Slot) -> None:
             if info := slot.reset(seeds[slot.index], options):
@@ -68,12 +75,13 @@ class Vector(EnvGroup):
         if not self.replaying:
             if ended and self._mode == pb.AUTORESET_DISABLED:
                 raise ResetNeeded(AUTORESET_IS_OFF)
-            check_actions(self._action_space, actions, count, ignored=ended)
+            check_actions(self._action_space, actions, count, ignored=ended, bounds=self.strict_actions)
         self.changed = True
 
-        rewards, terminated, truncated = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)
+        rewards, terminated, truncated = self._rewards, np.zeros(count, bool), np.zeros(count, bool)
+        rewards.fill(0)
         same_step = self._mode == pb.AUTORESET_SAME_STEP
-        infos = InfoWriter(out.slot_infos, self.results.put, runs=self.request.accept_followers)
+        infos = InfoWriter(out.slot_infos, self.results, runs=self.request.accept_followers)
         for slot in slots:
             i = slot.index
             try:
@@ -83,7 +91,11 @@ class Vector(EnvGroup):
                     if i in abandoned:
                         info, truncated[i], slot.ended = {}, True, True
                     else:
-                        _, rewards[i], true_end, cut, info = slot.step(actions[i])
+                        _, reward, true_end, cut, info = slot.step(actions[i])
+                        if isinstance(reward, NUMBERS):
+                            rewards[i] = reward
+                        else:
+                            rewards = self._rewards = with_reward(rewards, i, reward, self._objective_dtype)
                         if true_end or cut:
                             terminated[i], truncated[i], slot.ended = true_end, cut, True
                     if same_step and slot.ended:

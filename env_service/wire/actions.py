@@ -2,6 +2,8 @@
 
 `Space.contains` also demands the space's dtype, and so refuses the float64 actions that every environment takes. Here
 any numeric type will do if the values fit, and the environment gets the action as it was given.
+
+Without `bounds`, a finite action may lie outside the bounds of its Box, as it may for a local environment.
 """
 
 import reprlib
@@ -16,15 +18,17 @@ from env_service.wire.errors import InputError
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def check_action(space: spaces.Space[Any], action: Any, *, name: str = "The action") -> None:
-    if not _fits(space, action, ()):
+def check_action(space: spaces.Space[Any], action: Any, *, name: str = "The action", bounds: bool = True) -> None:
+    if not _fits(space, action, (), bounds):
         shape = f" of shape {action.shape}" if isinstance(action, np.ndarray) and action.shape != space.shape else ""
         raise InputError(f"{name}, {_shown(action)}{shape}, is outside the action space {space}.")
 
 
-def check_actions(space: spaces.Space[Any], actions: Any, count: int, *, ignored: Container[int] = ()) -> None:
+def check_actions(
+    space: spaces.Space[Any], actions: Any, count: int, *, ignored: Container[int] = (), bounds: bool = True
+) -> None:
     """Check an array or a list with an action for each of `count` slots, other than the `ignored` ones."""
-    if isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES) and _fits(space, actions, (count,)):
+    if isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES) and _fits(space, actions, (count,), bounds):
         return
     sized = isinstance(actions, list | tuple) or (isinstance(actions, np.ndarray) and actions.ndim > 0)
     if not sized or len(actions) != count:
@@ -32,7 +36,7 @@ def check_actions(space: spaces.Space[Any], actions: Any, count: int, *, ignored
         raise InputError(f"Expected {count} actions, one for each environment, but got {given}.")
     for slot, action in enumerate(actions):
         if slot not in ignored:
-            check_action(space, action, name=f"The action for environment {slot}")
+            check_action(space, action, name=f"The action for environment {slot}", bounds=bounds)
 
 
 def _shown(action: Any) -> str:
@@ -42,40 +46,48 @@ def _shown(action: Any) -> str:
         return "a huge number"
 
 
-def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...]) -> bool:
+def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...], bounds: bool) -> bool:
     try:
         if isinstance(space, spaces.Discrete) and not batch and isinstance(action, int | np.integer):
             return 0 <= int(action) - int(space.start) < int(space.n)
         if isinstance(space, ARRAY_SPACES):
             array = np.asarray(action)
-            return array.shape == (*batch, *(space.shape or ())) and _in_bounds(space, array)
+            return array.shape == (*batch, *(space.shape or ())) and _holds(space, array, bounds)
         if isinstance(space, spaces.Dict):
-            return set(action) == set(space) and all(_fits(part, action[key], ()) for key, part in space.items())
+            return set(action) == set(space) and all(
+                _fits(part, action[key], (), bounds) for key, part in space.items()
+            )
         if isinstance(space, spaces.Tuple):
             return isinstance(action, Sequence | np.ndarray) and all(
-                _fits(part, item, ()) for part, item in zip(space.spaces, action, strict=True)
+                _fits(part, item, (), bounds) for part, item in zip(space.spaces, action, strict=True)
             )
         if isinstance(space, spaces.OneOf) and isinstance(action, tuple):
             index, item = action
-            return _fits(spaces.Discrete(len(space)), index, ()) and _fits(space.spaces[index], item, ())
+            return _fits(spaces.Discrete(len(space)), index, (), bounds) and _fits(
+                space.spaces[index], item, (), bounds
+            )
         if isinstance(space, spaces.Sequence) and not space.stack:
-            return isinstance(action, list | tuple) and all(_fits(space.feature_space, item, ()) for item in action)
+            return isinstance(action, list | tuple) and all(
+                _fits(space.feature_space, item, (), bounds) for item in action
+            )
         return space.contains(action)
     except (TypeError, ValueError, KeyError, IndexError, OverflowError, AttributeError):
         return False
 
 
-def _in_bounds(space: spaces.Space[Any], array: np.ndarray[Any, Any]) -> bool:
+def _holds(space: spaces.Space[Any], array: np.ndarray[Any, Any], bounds: bool) -> bool:
     kind = array.dtype.kind
     if kind not in "biuf":
         return False
     if isinstance(space, spaces.Box):
+        if kind == "f" and space.low.dtype.kind != "f" and not (array == np.rint(array)).all():
+            return False
+        if not bounds and np.isfinite(array).all():
+            return True
         if space.low.dtype.kind == "f" and array.dtype != space.dtype:
             # A float64 0.7 is above the float32 bound that was written as 0.7.
             with np.errstate(over="ignore"):
                 array = array.astype(space.dtype)
-        elif kind == "f" and space.low.dtype.kind != "f" and not (array == np.rint(array)).all():
-            return False
         return bool(((space.low <= array) & (array <= space.high)).all()) or _off_by_rounding(space, array)
     if isinstance(space, spaces.Discrete):
         return kind != "f" and 0 <= int(array.min()) - int(space.start) <= int(array.max()) - int(space.start) < space.n

@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from env_service.wire.errors import InputError
+from env_service.wire.stand_ins import OpaqueSpace
 
 
 def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
@@ -43,7 +44,7 @@ def zero_of(space: Space[Any]) -> Any:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
         return np.clip(np.zeros_like(space.start), space.start, space.start + counts - 1)
-    return unstack(space, create_empty_array(space, 1))[0]
+    return None if isinstance(space, OpaqueSpace) else unstack(space, create_empty_array(space, 1))[0]
 
 
 def _rows(parts: Iterable[Space[Any]], columns: Sequence[Any]) -> list[tuple[Any, ...]]:

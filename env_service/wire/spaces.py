@@ -1,13 +1,16 @@
-"""Gymnasium's ten spaces to and from `Space` messages."""
+"""Spaces to and from `Space` messages. A subclass of one of Gymnasium's ten is sent as its base."""
 
 import math
+from enum import Enum
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from env_service.wire.custom_spaces import nearest_space
 from env_service.wire.errors import EncodeError, LimitError, ProtocolError, StepwireError
 from env_service.wire.limits import MAX_DEPTH
+from env_service.wire.stand_ins import OpaqueSpace
 from env_service.wire.tensors import CODES, DTYPES, Budget, Unsendable, read_shape, read_tensor, write_tensor
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import TOO_DEEP, decode_value, encode_value
@@ -16,13 +19,18 @@ _SPACE_BYTES = 2048  # roughly, for a space's own objects
 
 
 def encode_space(
-    space: spaces.Space[Any], out: pb.Space | None = None, *, name: str = "space", compress: bool = False
+    space: spaces.Space[Any],
+    out: pb.Space | None = None,
+    *,
+    name: str = "space",
+    compress: bool = False,
+    depth: int = 0,
 ) -> pb.Space:
     """Write `space` into `out`, or into a new message. `name` starts the path that an EncodeError gives."""
     if out is None:
         out = pb.Space()
     try:
-        _write(space, out, name, compress, 0)
+        _write(space, out, name, compress, depth)
     except Unsendable as error:
         raise EncodeError(f"{name} cannot be sent: it holds {error}.") from None
     except ValueError as error:  # a number or a character that its field cannot hold
@@ -39,50 +47,56 @@ def decode_space(message: pb.Space, budget: Budget | None = None) -> spaces.Spac
         raise ProtocolError(f"A space is malformed: {error}") from error
 
 
+def as_received(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    """The space as a client has it, which decides how its elements are batched."""
+    return decode_space(encode_space(space))
+
+
 def _write(space: Any, out: pb.Space, path: str, compress: bool, depth: int) -> None:
     def inner(part: spaces.Space[Any], target: pb.Space, key: str) -> None:
         if depth >= MAX_DEPTH:
             raise EncodeError(f"{path} cannot be sent: it is {TOO_DEEP}.")
         _write(part, target, path + key, compress, depth + 1)
 
-    kind = type(space)
-    if kind is spaces.Box:
+    if isinstance(space, spaces.Box):
         write_tensor(space.low, out.box.low, compress)
         write_tensor(space.high, out.box.high, compress)
         if space.dtype.kind != "f" and not space.is_bounded():
             write_tensor(np.asarray(~space.bounded_below), out.box.unbounded_below, compress)
             write_tensor(np.asarray(~space.bounded_above), out.box.unbounded_above, compress)
-    elif kind is spaces.Discrete:
+    elif isinstance(space, spaces.Discrete):
         out.discrete.n, out.discrete.start, out.discrete.dtype = int(space.n), int(space.start), CODES[space.dtype]
-    elif kind is spaces.MultiBinary:
+    elif isinstance(space, spaces.MultiBinary):
         out.multi_binary.shape.extend(space.shape)
         out.multi_binary.by_length = isinstance(space.n, int)
-    elif kind is spaces.MultiDiscrete:
+    elif isinstance(space, spaces.MultiDiscrete):
         write_tensor(space.nvec, out.multi_discrete.counts, compress)
         write_tensor(space.start, out.multi_discrete.start, compress)
-    elif kind is spaces.Text:
+    elif isinstance(space, spaces.Text):
         out.text.min_length, out.text.max_length = space.min_length, space.max_length
         out.text.characters = "".join(space.character_list)
-    elif kind is spaces.Tuple or kind is spaces.OneOf:
-        parts = out.tuple if kind is spaces.Tuple else out.one_of
+    elif isinstance(space, spaces.Tuple | spaces.OneOf):
+        parts = out.tuple if isinstance(space, spaces.Tuple) else out.one_of
         parts.SetInParent()
         for index, part in enumerate(space.spaces):
             inner(part, parts.spaces.add(), f"[{index}]")
-    elif kind is spaces.Dict:
+    elif isinstance(space, spaces.Dict):
         out.dict.keep_order = not space.sort_keys
         for key, part in space.spaces.items():
             entry = out.dict.entries.add()
-            encode_value(key, entry.key, name=f"A key of {path}")
+            encode_value(key.value if isinstance(key, Enum) else key, entry.key, name=f"A key of {path}")
             inner(part, entry.space, f"[{key!r}]")
-    elif kind is spaces.Sequence:
+    elif isinstance(space, spaces.Sequence):
         out.sequence.stack = space.stack
         inner(space.feature_space, out.sequence.item, ".feature_space")
-    elif kind is spaces.Graph:
+    elif isinstance(space, spaces.Graph):
         inner(space.node_space, out.graph.node, ".node_space")
         if space.edge_space is not None:
             inner(space.edge_space, out.graph.edge, ".edge_space")
+    elif isinstance(space, OpaqueSpace):
+        out.opaque = space.name
     else:
-        raise EncodeError(f"{path} cannot be sent: {kind.__qualname__} is not one of Gymnasium's ten spaces.")
+        _write(nearest_space(space), out, path, compress, depth)
 
 
 def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
@@ -130,6 +144,8 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
         case "graph":
             graph = message.graph
             return spaces.Graph(batched(graph.node), batched(graph.edge) if graph.HasField("edge") else None)
+        case "opaque":
+            return OpaqueSpace(message.opaque)
     raise ProtocolError("A space is missing, or of an unknown kind.")
 
 

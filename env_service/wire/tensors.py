@@ -91,6 +91,26 @@ def write_tensor(array: NDArray[Any], out: pb.Tensor, compress: bool) -> None:
     return None
 
 
+def check_tensor(array: NDArray[Any]) -> None:
+    """Raise what `write_tensor` would, without copying the array."""
+    write_tensor(np.empty((0,) * array.ndim, array.dtype), pb.Tensor(), False)
+
+
+def is_array_like(value: Any) -> bool:
+    return hasattr(type(value), "__array__") or hasattr(type(value), "__dlpack__")
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """The content of any library's array. A torch tensor may be on any device, and may require grad."""
+    if not (hasattr(value, "detach") and hasattr(value, "cpu")):
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    try:
+        return np.asarray(value.numpy(force=True))
+    except TypeError:  # bfloat16 and the like, which NumPy lacks
+        return np.asarray(value.float().numpy(force=True))
+
+
 def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
     """Return a writable array that shares nothing with the message."""
     dtype = DTYPES.get(tensor.dtype)

@@ -1,12 +1,13 @@
 """Python values to and from `Value` messages, type for type.
 
 Types are matched exactly. A subclass (a named tuple, an enum, a masked array) would come back as something else, so it
-is refused.
+is refused. `plain.py` turns such values into the nearest data, for those who want that.
 """
 
 import math
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +16,9 @@ from gymnasium.spaces import GraphInstance
 
 from env_service.wire.errors import EncodeError, LimitError, ProtocolError
 from env_service.wire.limits import MAX_DEPTH
+from env_service.wire.stand_ins import NamedFields, Record
 from env_service.wire.tensors import Budget, Unsendable, read_shape, read_tensor, write_tensor
-from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.v1.value_pb2 import PythonType, Value
 
 M = TypeVar("M", bound=Message)
 
@@ -28,9 +30,20 @@ _SEQUENCE_FIELDS: dict[type, str] = {
     GraphInstance: "graph",
 }
 _SEQUENCE_TYPES = {field: kind for kind, field in _SEQUENCE_FIELDS.items()}
-_FACTORIES = {kind.__name__: kind for kind in (int, float, bool, str, list, dict, set)}
+FACTORIES = {kind.__name__: kind for kind in (int, float, bool, str, list, dict, set)}
 _PLAIN_FIELDS = frozenset(("boolean", "integer", "real", "text", "binary"))
 TOO_DEEP = f"nested past the depth limit of {MAX_DEPTH}"
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A list, a tuple or a dict, with what it stands for."""
+
+    plain: Any
+    python_type: PythonType
+
+    def __hash__(self) -> int:
+        return hash(self.plain)
 
 
 def encode_value(value: Any, out: Value | None = None, *, name: str = "value", compress: bool = False) -> Value:
@@ -99,7 +112,7 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
         write_tensor(np.asarray(value), out.complex, False)
     elif depth >= MAX_DEPTH:
         raise Unsendable(TOO_DEEP)
-    elif kind is dict or kind is OrderedDict or (kind is defaultdict and value.default_factory in _FACTORIES.values()):
+    elif kind is dict or kind is OrderedDict or (kind is defaultdict and value.default_factory in FACTORIES.values()):
         mapping = out.dict if kind is dict else out.ordered_dict if kind is OrderedDict else out.default_dict
         if kind is defaultdict:
             out.default_dict.factory = value.default_factory.__name__
@@ -117,6 +130,9 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
     elif kind is np.ndarray:
         out.object_array.shape.extend(value.shape)
         _write_items(value.ravel(), out.object_array, compress, depth)
+    elif kind is Typed:
+        _write(value.plain, out, compress, depth)
+        out.python_type.CopyFrom(value.python_type)
     else:
         raise Unsendable(f"of type {kind.__module__}.{kind.__qualname__}")
 
@@ -150,16 +166,41 @@ def _read(message: Value, budget: Budget, depth: int) -> Any:
     if depth >= MAX_DEPTH:
         raise LimitError(f"A value is {TOO_DEEP}.")
     try:
-        return _read_container(field, content, budget, depth + 1)
-    except (TypeError, ValueError, KeyError) as error:
+        container = _read_container(field, content, budget, depth + 1)
+        return _as_typed(container, message.python_type, budget) if message.HasField("python_type") else container
+    except (TypeError, ValueError, KeyError, OverflowError) as error:
         raise ProtocolError(f"A {field} is malformed: {error}.") from error
+
+
+def _as_typed(container: Any, python_type: PythonType, budget: Budget) -> Any:
+    match python_type.WhichOneof("kind"), container:
+        case "named_tuple", tuple():
+            return NamedFields.of(_field_names(python_type.named_tuple.names), container)
+        case "record", dict():
+            _field_names(container)
+            return Record(container)
+        case "deque", list():
+            bounded = python_type.deque.HasField("max_length")
+            return deque(container, python_type.deque.max_length if bounded else None)
+        case "space", dict():
+            from env_service.wire.spaces import decode_space  # values and spaces hold each other
+
+            return decode_space(python_type.space, budget)
+    return container
+
+
+def _field_names(names: Iterable[Any]) -> Iterable[str]:
+    """As attributes, names such as `__deepcopy__` would change how the receiver's own code treats the value."""
+    if not all(isinstance(name, str) and not name.startswith("__") for name in names):
+        raise ValueError("a field's name must be text that does not start with two underscores")
+    return names
 
 
 def _read_container(field: str, content: Any, budget: Budget, depth: int) -> Any:
     if field in ("dict", "ordered_dict", "default_dict"):
         mapping = {_read(e.key, budget, depth): _read(e.value, budget, depth) for e in content.entries}
         if field == "default_dict":
-            return defaultdict(_FACTORIES[content.factory], mapping)
+            return defaultdict(FACTORIES[content.factory], mapping)
         return mapping if field == "dict" else OrderedDict(mapping)
     items = [_read(item, budget, depth) for item in content.items]
     if field == "graph":

@@ -121,7 +121,7 @@ def test_what_cannot_be_sent_is_named_by_its_key_in_both_directions(server):
         with pytest.raises(agent_client.EncodeError, match=r"np_random cannot be sent: .*Generator"):
             twins.remote.get_attr("np_random")
         twins.remote.set_attr("trouble", "unsendable")
-        with pytest.raises(agent_client.EncodeError, match=r"info\['map'\]\['handle'\] cannot be sent: .*object"):
+        with pytest.warns(UserWarning, match=r"info\['map'\]\['handle'\] cannot be sent: .*object"):
             twins.remote.step(1)
         twins.local.step(1)
         twins.both("step", 1)

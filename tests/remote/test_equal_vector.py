@@ -105,7 +105,7 @@ def test_one_slots_exception_arrives_and_the_others_take_their_turn(servers):
             twins.remote.step(np.ones(3, int))
         assert twins.remote.get_attr("turn") == (1, 0, 1)
         twins.remote.set_attr("trouble", [None, "unsendable", None])
-        with pytest.raises(agent_client.EncodeError, match=r"info\['map'\]\['handle'\]"):
+        with pytest.warns(UserWarning, match=r"info\['map'\]\['handle'\]"):
             twins.remote.step(np.ones(3, int))
         assert twins.play(10) > 0
 

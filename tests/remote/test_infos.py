@@ -1,15 +1,16 @@
 """Neighbours with like infos share one entry on the wire. That must not show."""
 
 import numpy as np
+import pytest
 from gymnasium.vector import VectorEnv
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_client.remote.vector import RemoteVectorEnv
 from env_service.host.infos import InfoWriter
+from env_service.host.results import ResultWriter
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import encode_value
 from tests.same import assert_same
 
 NUMBERS = [1, 2, 0.5, 1.5, True, np.True_, np.float32(0.25), np.int8(3), np.float64(2.5)]
@@ -17,7 +18,7 @@ NUMBERS = [1, 2, 0.5, 1.5, True, np.True_, np.float32(0.25), np.int8(3), np.floa
 
 def send(infos):
     response = pb.StepResponse()
-    writer = InfoWriter(response.slot_infos, lambda value, out, _: encode_value(value, out), runs=True)
+    writer = InfoWriter(response.slot_infos, ResultWriter(False, pytest.fail), runs=True)
     for slot, info in enumerate(infos):
         if info:
             writer.add(slot, info)

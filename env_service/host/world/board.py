@@ -13,10 +13,11 @@ from env_service.host.world.seat import Seat, make_seats
 from env_service.wire.actions import check_action, check_actions
 from env_service.wire.batches import stack, unstack
 from env_service.wire.errors import InputError
+from env_service.wire.plain import encode_nearest
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.v1.world_pb2 import WorldRules
-from env_service.wire.values import decode_value, encode_value
+from env_service.wire.values import decode_value
 
 
 class Refused(Exception):
@@ -46,6 +47,8 @@ class Board:
     def __init__(self, catalog: Catalog, recipe: pb.OpenRequest, rules: WorldRules, busy: Callable[[], None]) -> None:
         self.batched = recipe.form == pb.FORM_PARALLEL_VECTOR
         self.count = recipe.num_envs or 1
+        self.warnings: list[str] = []
+        """All that the game's session has given. Each seat is told them once."""
         self.session = Session(catalog, busy)
         try:
             self.opened = self.ask(pb.SessionRequest(open=recipe)).open
@@ -75,6 +78,7 @@ class Board:
 
     def ask(self, request: pb.SessionRequest) -> pb.SessionResponse:
         response = self.session.respond(request)
+        self.warnings += response.warnings
         if response.HasField("error"):
             raise Refused(response)
         return response
@@ -90,9 +94,10 @@ class Board:
                 raise InputError("A seed must be None or a whole number, 0 or more.")
         elif self.batched:
             actions = unstack(seat.action_space, decode_value(request.step.action))
-            check_actions(seat.action_space, actions, self.count, ignored=np.flatnonzero(~self.active[seat.name]))
+            idle = np.flatnonzero(~self.active[seat.name])
+            check_actions(seat.action_space, actions, self.count, ignored=idle, bounds=self._permissions.strict_actions)
         else:
-            check_action(seat.action_space, decode_value(request.step.action))
+            check_action(seat.action_space, decode_value(request.step.action), bounds=self._permissions.strict_actions)
 
     def joint_reset(self, requests: Mapping[str, pb.SessionRequest]) -> pb.SessionRequest:
         """The first seat that gives seeds, or options, decides them. The narrowest mask is that of the ended worlds."""
@@ -115,7 +120,9 @@ class Board:
 
     @staticmethod
     def joint_step(actions: dict[str, Any]) -> pb.SessionRequest:
-        return pb.SessionRequest(step=pb.StepRequest(action=encode_value(actions)))
+        request = pb.SessionRequest()
+        encode_nearest(actions, request.step.action, name="action")
+        return request
 
     def see(self, observation: Value, infos: Value) -> None:
         agents, self.observations = decode_value(observation)
@@ -147,14 +154,14 @@ class Board:
 
     def reset_response(self, seat: str) -> pb.SessionResponse:
         out = pb.SessionResponse()
-        encode_value(self.observations[seat], out.reset.observation, compress=self._compress)
-        encode_value(self.info(seat), out.reset.info)
+        encode_nearest(self.observations[seat], out.reset.observation, name="observation", compress=self._compress)
+        encode_nearest(self.info(seat), out.reset.info, name="info")
         return out
 
     def step_response(self, outcome: Outcome) -> pb.SessionResponse:
         out = pb.SessionResponse()
         for name, value in vars(outcome).items():
-            encode_value(value, getattr(out.step, name), compress=self._compress)
+            encode_nearest(value, getattr(out.step, name), name=name, compress=self._compress)
         return out
 
 

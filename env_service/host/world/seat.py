@@ -9,6 +9,7 @@ from gymnasium import Space
 from env_service.wire.actions import check_action
 from env_service.wire.batches import zero_of
 from env_service.wire.errors import InputError
+from env_service.wire.spaces import as_received
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import SeatHistory, WorldRules
 from env_service.wire.values import decode_dict
@@ -43,6 +44,8 @@ class Seat:
     last_observation: Any = None
     missed_steps: int = 0
     missed_reward: Any = 0
+    warned: int = 0
+    """How many of the game's warnings its player has had."""
     history: SeatHistory = field(default_factory=SeatHistory)
 
     def wants(self, kind: str) -> bool:
@@ -51,6 +54,7 @@ class Seat:
     def vacate(self) -> None:
         self.ticket = self.session = self.request = self.lost = None
         self.playing = self.cut_short = False
+        self.warned = 0
         self.held_until, self.deserted, self.answered = math.inf, True, (0, b"")
 
 
@@ -72,7 +76,7 @@ def make_seats(game: Any, rules: WorldRules) -> dict[str, Seat]:
         raise InputError(f"default_actions names {unknown[0]!r}, but the seats are {', '.join(names)}.")
     seats = {}
     for name in names:
-        space = game.action_space(name)
+        space = as_received(game.action_space(name))
         seats[name] = Seat(name, space, defaults[name] if name in defaults else zero_of(space))
         if name in defaults:
             check_action(space, defaults[name], name=f"The default action of {name}")

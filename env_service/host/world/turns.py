@@ -82,6 +82,9 @@ class Turns:
 
     def answer(self, seat: Seat, response: pb.SessionResponse) -> None:
         if seat.request is not None:
+            if seat.warned < len(self.board.warnings) and not response.HasField("error"):
+                response.warnings.extend(self.board.warnings[seat.warned :])
+                seat.warned = len(self.board.warnings)
             seat.answered, seat.request = (seat.request.sequence, response.SerializeToString()), None
             if seat.session is not None:
                 self.letters.append((seat.session, seat.answered[1]))

@@ -175,7 +175,7 @@ class Wrapper(_message.Message):
     def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch")
+    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch", "passes_out_of_bounds", "reward_space")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -191,6 +191,8 @@ class OpenResponse(_message.Message):
     STATE_SPACE_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     OWN_BATCH_FIELD_NUMBER: _ClassVar[int]
+    PASSES_OUT_OF_BOUNDS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_SPACE_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     observation_space: _value_pb2.Space
     action_space: _value_pb2.Space
@@ -206,7 +208,9 @@ class OpenResponse(_message.Message):
     state_space: _value_pb2.Space
     rules: _world_pb2.WorldRules
     own_batch: bool
-    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ...) -> None: ...
+    passes_out_of_bounds: bool
+    reward_space: _value_pb2.Space
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ...) -> None: ...
 
 class Agent(_message.Message):
     __slots__ = ("name", "observation_space", "action_space")

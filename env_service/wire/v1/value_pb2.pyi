@@ -65,7 +65,7 @@ class Tensor(_message.Message):
     def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., lz4: _Optional[bool] = ..., width: _Optional[int] = ..., held_big_endian: _Optional[bool] = ...) -> None: ...
 
 class Value(_message.Message):
-    __slots__ = ("boolean", "integer", "real", "text", "binary", "tensor", "scalar", "list", "tuple", "dict", "graph", "big_integer", "complex", "ordered_dict", "set", "frozen_set", "object_array", "default_dict")
+    __slots__ = ("boolean", "integer", "real", "text", "binary", "tensor", "scalar", "list", "tuple", "dict", "graph", "big_integer", "complex", "ordered_dict", "set", "frozen_set", "object_array", "default_dict", "python_type")
     BOOLEAN_FIELD_NUMBER: _ClassVar[int]
     INTEGER_FIELD_NUMBER: _ClassVar[int]
     REAL_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,7 @@ class Value(_message.Message):
     FROZEN_SET_FIELD_NUMBER: _ClassVar[int]
     OBJECT_ARRAY_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_DICT_FIELD_NUMBER: _ClassVar[int]
+    PYTHON_TYPE_FIELD_NUMBER: _ClassVar[int]
     boolean: bool
     integer: int
     real: float
@@ -102,7 +103,30 @@ class Value(_message.Message):
     frozen_set: Values
     object_array: ObjectArray
     default_dict: DefaultDict
-    def __init__(self, boolean: _Optional[bool] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ..., default_dict: _Optional[_Union[DefaultDict, _Mapping]] = ...) -> None: ...
+    python_type: PythonType
+    def __init__(self, boolean: _Optional[bool] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ..., default_dict: _Optional[_Union[DefaultDict, _Mapping]] = ..., python_type: _Optional[_Union[PythonType, _Mapping]] = ...) -> None: ...
+
+class PythonType(_message.Message):
+    __slots__ = ("named_tuple", "record", "deque", "space")
+    class NamedTuple(_message.Message):
+        __slots__ = ("names",)
+        NAMES_FIELD_NUMBER: _ClassVar[int]
+        names: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+    class Deque(_message.Message):
+        __slots__ = ("max_length",)
+        MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        max_length: int
+        def __init__(self, max_length: _Optional[int] = ...) -> None: ...
+    NAMED_TUPLE_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    DEQUE_FIELD_NUMBER: _ClassVar[int]
+    SPACE_FIELD_NUMBER: _ClassVar[int]
+    named_tuple: PythonType.NamedTuple
+    record: bool
+    deque: PythonType.Deque
+    space: Space
+    def __init__(self, named_tuple: _Optional[_Union[PythonType.NamedTuple, _Mapping]] = ..., record: _Optional[bool] = ..., deque: _Optional[_Union[PythonType.Deque, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
 
 class Values(_message.Message):
     __slots__ = ("items",)
@@ -141,7 +165,7 @@ class ObjectArray(_message.Message):
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., items: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
 
 class Space(_message.Message):
-    __slots__ = ("box", "discrete", "multi_binary", "multi_discrete", "text", "tuple", "dict", "sequence", "graph", "one_of")
+    __slots__ = ("box", "discrete", "multi_binary", "multi_discrete", "text", "tuple", "dict", "sequence", "graph", "one_of", "opaque")
     BOX_FIELD_NUMBER: _ClassVar[int]
     DISCRETE_FIELD_NUMBER: _ClassVar[int]
     MULTI_BINARY_FIELD_NUMBER: _ClassVar[int]
@@ -152,6 +176,7 @@ class Space(_message.Message):
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     ONE_OF_FIELD_NUMBER: _ClassVar[int]
+    OPAQUE_FIELD_NUMBER: _ClassVar[int]
     box: BoxSpace
     discrete: DiscreteSpace
     multi_binary: MultiBinarySpace
@@ -162,7 +187,8 @@ class Space(_message.Message):
     sequence: SequenceSpace
     graph: GraphSpace
     one_of: Spaces
-    def __init__(self, box: _Optional[_Union[BoxSpace, _Mapping]] = ..., discrete: _Optional[_Union[DiscreteSpace, _Mapping]] = ..., multi_binary: _Optional[_Union[MultiBinarySpace, _Mapping]] = ..., multi_discrete: _Optional[_Union[MultiDiscreteSpace, _Mapping]] = ..., text: _Optional[_Union[TextSpace, _Mapping]] = ..., tuple: _Optional[_Union[Spaces, _Mapping]] = ..., dict: _Optional[_Union[DictSpace, _Mapping]] = ..., sequence: _Optional[_Union[SequenceSpace, _Mapping]] = ..., graph: _Optional[_Union[GraphSpace, _Mapping]] = ..., one_of: _Optional[_Union[Spaces, _Mapping]] = ...) -> None: ...
+    opaque: str
+    def __init__(self, box: _Optional[_Union[BoxSpace, _Mapping]] = ..., discrete: _Optional[_Union[DiscreteSpace, _Mapping]] = ..., multi_binary: _Optional[_Union[MultiBinarySpace, _Mapping]] = ..., multi_discrete: _Optional[_Union[MultiDiscreteSpace, _Mapping]] = ..., text: _Optional[_Union[TextSpace, _Mapping]] = ..., tuple: _Optional[_Union[Spaces, _Mapping]] = ..., dict: _Optional[_Union[DictSpace, _Mapping]] = ..., sequence: _Optional[_Union[SequenceSpace, _Mapping]] = ..., graph: _Optional[_Union[GraphSpace, _Mapping]] = ..., one_of: _Optional[_Union[Spaces, _Mapping]] = ..., opaque: _Optional[str] = ...) -> None: ...
 
 class Spaces(_message.Message):
     __slots__ = ("spaces",)
