@@ -37,7 +37,7 @@ class Player(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self.probe.ask(step_request(action)).step
         reward, terminated, truncated = map(decode_value, (result.reward, result.terminated, result.truncated))
-        require(np.ndim(reward) == 0 and np.asarray(reward).dtype.kind in "iuf", f"the reward {reward!r} is no number")
+        require(np.asarray(reward).dtype.kind in "iuf", f"the reward {reward!r} is no number, nor an array of them")
         for flag in (terminated, truncated):
             require(isinstance(flag, bool | np.bool_), f"terminated and truncated are booleans, but one is {flag!r}")
         self.ended = terminated or truncated

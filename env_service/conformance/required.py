@@ -81,7 +81,7 @@ def bad_actions(subject: Subject) -> None:
     with subject.open() as player:
         refusals = [
             (f"the action {action!r:.60}", step_request(action), [pb.ERROR_CODE_INVALID_ARGUMENT])
-            for action in _outside(player.action_space)
+            for action in _outside(player.action_space, player.opened.passes_out_of_bounds)
         ]
         _refuse_in_mid_episode(player, refusals)
 
@@ -122,7 +122,7 @@ def _refuse_in_mid_episode(player: Player, refusals: list[Any]) -> None:
     require_same(expected, found, "a refused request changed the episode")
 
 
-def _outside(space: spaces.Space[Any]) -> list[Any]:
+def _outside(space: spaces.Space[Any], passes_out_of_bounds: bool) -> list[Any]:
     """Actions of the wrong kind, of the wrong shape and out of range, as far as the space allows each."""
     actions: list[Any] = [None]
     if isinstance(space, spaces.Discrete):
@@ -131,7 +131,9 @@ def _outside(space: spaces.Space[Any]) -> list[Any]:
         actions.append(np.stack([space.sample()] * 2))
         with np.errstate(all="ignore"):  # at the end of its dtype, this wraps around and may be inside again
             beyond = space.start + space.nvec if isinstance(space, spaces.MultiDiscrete) else _above(space)
-            actions += [] if space.contains(beyond) else [beyond]
+            actions += (
+                [] if space.contains(beyond) or (passes_out_of_bounds and isinstance(space, spaces.Box)) else [beyond]
+            )
     return actions
 
 
