@@ -118,11 +118,11 @@ class OwnDice(Track):
     def reset(self, *, seed=None, options=None):
         if seed is not None:
             self.dice = random.Random(seed), np.random.RandomState(seed), np.random.default_rng(seed)
-            self.action_space = spaces.Discrete(2, seed=seed)
+            self.spinner = spaces.Discrete(9, seed=seed)
         return super().reset(seed=seed)
 
     def tick(self):
-        return int(100 * sum(each.random() for each in self.dice)) + self.action_space.sample()
+        return int(100 * sum(each.random() for each in self.dice)) + self.spinner.sample()
 
 
 class GlobalDice(Track):

@@ -26,7 +26,8 @@ ATARI = {
 
 
 @pytest.fixture(autouse=True)
-def _new_process():
+def _new_process(victim):
+    kill_workers(victim); __import__('time').sleep(0.3)  # TEMP
     restart_globals()
 
 

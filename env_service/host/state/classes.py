@@ -19,7 +19,7 @@ Treatment = Literal[
     "array", "dict", "list", "set", "deque", "object",
 ]  # fmt: skip
 
-# Each is the start of a class's label.
+# Each is a class's label or, if it ends in a dot or an underscore, the start of one.
 _BY_NAME: dict[Treatment, tuple[str, ...]] = {
     "surface": ("pygame.surface.",),
     "inert": (
@@ -86,8 +86,9 @@ def treatment_of(cls: type) -> Treatment:
         return "member"
     if issubclass(cls, np.generic):
         return "scalar"
-    for treatment, prefixes in _BY_NAME.items():
-        if any(label_of(base).startswith(prefixes) for base in cls.__mro__):
+    for treatment, names in _BY_NAME.items():
+        prefixes = tuple(name for name in names if name.endswith((".", "_")))
+        if any(label in names or label.startswith(prefixes) for label in map(label_of, cls.__mro__)):
             return treatment
     if native_of(cls):
         return "native"
