@@ -1,7 +1,5 @@
 """Which environment a command uses, and where it runs. Imports nothing heavy, because `--help` needs it."""
 
-import ast
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +8,11 @@ import tyro
 import agent_client
 from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
+from env_service.wire.flags import parse_argument, parse_wrapper
 
 if TYPE_CHECKING:
     import gymnasium
 
-_WORDS = {"true": True, "false": False, "null": None, "inf": math.inf, "-inf": -math.inf}
 # The factories take these themselves.
 _RESERVED = (
     "env_id",
@@ -50,43 +48,17 @@ class EnvSettings:
             **self.env_kwargs(),
             **overrides,
             "server": [address.strip() for address in self.server.split(",")] if self.server else None,
-            "wrappers": [_parse_wrapper(text) for text in self.wrappers],
+            "wrappers": [parse_wrapper(text) for text in self.wrappers],
             "connection": self.connection,
         }
 
     def env_kwargs(self) -> dict[str, Any]:
-        return dict(_parse_argument(text) for text in self.env_args)
+        arguments = dict(map(parse_argument, self.env_args))
+        for name in arguments.keys() & _RESERVED:
+            raise InputError(f"--env-args cannot set {name}, which is not an argument of the environment. See --help.")
+        return arguments
 
     def make(self, **overrides: Any) -> "gymnasium.Env[Any, Any]":
         """One remote environment. `overrides` are further arguments of it, such as `render_mode`."""
         env: gymnasium.Env[Any, Any] = agent_client.make(self.env, **self.make_arguments(**overrides))
         return env
-
-
-def _parse_argument(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.isidentifier():
-        raise InputError(f"--env-args takes NAME=VALUE, such as is_slippery=false, not {text!r}.")
-    if name in _RESERVED:
-        raise InputError(f"--env-args cannot set {name}, which is not an argument of the environment. See --help.")
-    try:
-        return name, _WORDS[value] if value in _WORDS else ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError):
-        return name, value  # Text needs no quotes.
-
-
-def _parse_wrapper(text: str) -> tuple[str, dict[str, Any]]:
-    def value_of(node: ast.expr) -> Any:
-        return _WORDS[node.id] if isinstance(node, ast.Name) else ast.literal_eval(node)
-
-    try:
-        match ast.parse(text.strip(), mode="eval").body:
-            case ast.Name(id=name):
-                return name, {}
-            case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords) if all(item.arg for item in keywords):
-                return name, {str(item.arg): value_of(item.value) for item in keywords}
-    except (ValueError, SyntaxError, TypeError, KeyError):
-        pass
-    raise InputError(
-        f"{text!r} is not a wrapper. Write Name or Name(key=value), such as 'TimeLimit(max_episode_steps=50)'."
-    )

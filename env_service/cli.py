@@ -49,6 +49,19 @@ def _list(command: List) -> None:
     print(printable(f"wrappers: {', '.join(listing.wrappers) or 'none'}"))
 
 
+def _check(command: Check) -> int:
+    from env_service.conformance import suite
+    from env_service.conformance.outcomes import report
+    from env_service.env_checker.suite import check_environment, check_on_own_server
+    from env_service.wire.v1.environment_pb2 import FORM_SINGLE
+
+    if command.address is None:
+        return report(check_on_own_server(command), as_json=command.json)
+    subject = suite.find_subject(command)
+    # The protocol's checks play FORM_SINGLE, which a game with several agents lacks.
+    return report((suite.run_all if FORM_SINGLE in subject.forms else check_environment)(subject), as_json=command.json)
+
+
 def parse(arguments: list[str] | None = None) -> Serve | List | Check:
     command: Serve | List | Check = tyro.extras.subcommand_cli_from_dict(
         {"serve": Serve, "list": List, "check": Check},
@@ -66,9 +79,7 @@ def _run() -> int | None:
         _list(command)
         return 0
     if isinstance(command, Check):
-        from env_service.conformance.suite import check
-
-        return check(command)
+        return _check(command)
 
     from env_service.server.serve import serve
 

@@ -8,8 +8,9 @@ from grpc_health.v1 import health_pb2
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
+from env_service.conformance.outcomes import Failed, Skipped
 from env_service.conformance.player import SEED, Player, Subject, fingerprint, read_observation
-from env_service.conformance.probe import Failed, Probe, Skipped, require, reset_request, step_request
+from env_service.conformance.probe import Probe, require, reset_request, step_request
 from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.autoreset import AUTORESET_CODES, AUTORESET_MODES
 from env_service.wire.batches import stack
@@ -17,7 +18,7 @@ from env_service.wire.rpc.client import Channel, explain
 from env_service.wire.rpc.health import HEALTH_SERVICE
 from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import decode_dict, decode_value, encode_value, parse
+from env_service.wire.values import decode_dict, decode_value, parse
 
 _SLOTS = 2
 _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
@@ -25,6 +26,7 @@ _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
 
 def health(subject: Subject) -> None:
     settings = subject.settings
+    assert settings.address is not None
     with Channel(settings.address, settings.access) as channel:
         try:
             response = channel.ask(f"/{HEALTH_SERVICE}/Check", b"", settings.timeout)
@@ -40,7 +42,7 @@ def render(subject: Subject) -> None:
     with subject.open() as player:
         if "rgb_array" not in player.metadata.get("render_modes", ()):
             raise Skipped('"rgb_array" is not among the render modes')
-    with subject.open(arguments=encode_value({"render_mode": "rgb_array"})) as player:
+    with subject.open(render_mode="rgb_array") as player:
         require(player.opened.render_mode == "rgb_array", f"the render mode is {player.opened.render_mode!r}")
         player.reset(seed=SEED)
         frames = player.probe.ask(pb.SessionRequest(render=pb.RenderRequest())).render.frames

@@ -9,8 +9,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from env_service.conformance.probe import Failed, Probe, Skipped, require, reset_request, step_request, succeeded
+from env_service.conformance.outcomes import Failed, Skipped
+from env_service.conformance.probe import Probe, require, reset_request, step_request, succeeded
 from env_service.conformance.settings import Check
+from env_service.wire.flags import parse_argument, parse_wrapper
 from env_service.wire.spaces import decode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict, decode_value, encode_value
@@ -61,10 +63,16 @@ class Subject:
     """The server and the environment under test."""
 
     settings: Check
-    forms: Sequence[int]
+    forms: Sequence[pb.Form]
 
-    def request(self, form: pb.Form = pb.FORM_SINGLE, **fields: Any) -> pb.SessionRequest:
-        return pb.SessionRequest(open=pb.OpenRequest(env_id=self.settings.env, form=form, **fields))
+    def request(self, form: pb.Form = pb.FORM_SINGLE, render_mode: str = "", **fields: Any) -> pb.SessionRequest:
+        request = pb.OpenRequest(env_id=self.settings.env, form=form, **fields)
+        rendering = {"render_mode": render_mode} if render_mode else {}
+        if arguments := dict(map(parse_argument, self.settings.env_args)) | rendering:
+            encode_value(arguments, request.arguments)
+        for name, arguments in map(parse_wrapper, self.settings.wrappers):
+            request.wrappers.add(name=name, arguments=encode_value(arguments))
+        return pb.SessionRequest(open=request)
 
     @contextlib.contextmanager
     def open(self, form: pb.Form = pb.FORM_SINGLE, *, unless: Sequence[int] = (), **fields: Any) -> Iterator[Player]:

@@ -7,20 +7,13 @@ from typing import Any, Self
 
 from google.protobuf.message import Message
 
+from env_service.conformance.outcomes import Failed
 from env_service.conformance.settings import Check
-from env_service.wire.errors import ServerUnavailable, StepwireError
+from env_service.wire.errors import ServerUnavailable
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Tensor
 from env_service.wire.values import encode_value, parse
-
-
-class Failed(StepwireError):
-    """The server broke a rule."""
-
-
-class Skipped(Exception):
-    """The server does not offer this, and need not."""
 
 
 class Probe:
@@ -28,6 +21,7 @@ class Probe:
         self.settings = settings
         self.history: list[tuple[pb.SessionRequest, pb.Progress]] = []
         """The requests that were answered with `progress`, each with it."""
+        assert settings.address is not None
         self._stream = Stream(settings.address, settings.access)
         self._accepts_lz4 = False
 

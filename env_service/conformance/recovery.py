@@ -1,7 +1,8 @@
 """Recovery is optional. A server that sends `progress` promises it."""
 
+from env_service.conformance.outcomes import Skipped
 from env_service.conformance.player import Player, Subject, fingerprint, require_same
-from env_service.conformance.probe import Skipped, require
+from env_service.conformance.probe import require
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
 

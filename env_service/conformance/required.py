@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from env_service.conformance.outcomes import Skipped
 from env_service.conformance.player import SEED, Player, Subject, fingerprint, require_same
-from env_service.conformance.probe import Probe, Skipped, require, reset_request, step_request, succeeded
+from env_service.conformance.probe import Probe, require, reset_request, step_request, succeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict, decode_value
 

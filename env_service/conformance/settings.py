@@ -8,20 +8,30 @@ from tyro.conf import OmitArgPrefixes, Positional, arg
 
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import InputError
+from env_service.wire.flags import Words
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """Test a server, in any language, against the protocol. Exits with 1 if a check fails."""
+    """Find out whether an environment works remotely, and survives its server. Exits with 1 if a check fails.
 
-    address: Positional[Annotated[str, arg(metavar="ADDRESS")]]
-    """host:port of the server."""
+    Given an ADDRESS, test that server, which may be in any language, against the protocol instead.
+    """
+
+    address: Positional[Annotated[str | None, arg(metavar="ADDRESS")]] = None
+    """host:port of a server to test. Without it, the check starts a server of its own."""
     env: Annotated[str, arg(metavar="ID")]
     """The environment to play."""
+    imports: Annotated[Words, arg(name="import", metavar="MODULE ...", help_behavior_hint="")] = ()
+    """Modules that register the environment. The current folder is searched too."""
+    env_args: tuple[str, ...] = ()
+    """The environment's arguments, as NAME=VALUE: is_slippery=false map_name=8x8."""
+    wrappers: tuple[str, ...] = ()
+    """Wrappers to apply, innermost first: AtariPreprocessing 'FrameStackObservation(stack_size=4)'."""
     steps: int = 300
     """Random steps in each check that plays. An episode should end within them."""
     idle: float = 10.0
-    """Seconds that a session must survive with pings alone; 0 skips that check."""
+    """With an ADDRESS: seconds that a session must survive with pings alone; 0 skips that check."""
     timeout: float = 60.0
     """Seconds to wait for each response."""
     json: bool = False
@@ -29,6 +39,8 @@ class Check:
     access: OmitArgPrefixes[ClientAccess] = field(default_factory=ClientAccess)
 
     def __post_init__(self) -> None:
+        if self.address and self.imports:
+            raise InputError("--import is for the check's own server. Leave out the address, or the imports.")
         if self.steps < 2:
             raise InputError(f"--steps must be at least 2, not {self.steps}.")
         if not 0 < self.timeout < math.inf:

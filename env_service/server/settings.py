@@ -4,15 +4,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from tyro.conf import OmitArgPrefixes, UseAppendAction, arg
+from tyro.conf import OmitArgPrefixes, arg
 
 from env_service.host.permissions import ClientPermissions
 from env_service.wire.endpoints import ServerAccess
 from env_service.wire.errors import InputError
+from env_service.wire.flags import Words
 from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES, MIB, PING_INTERVAL_SECONDS
-
-# Takes several words, and may be given several times.
-Words = UseAppendAction[tuple[tuple[str, ...], ...]]
 
 
 @dataclass(frozen=True, kw_only=True)

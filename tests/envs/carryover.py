@@ -241,6 +241,20 @@ class Harmless(Counted):
         return super().reset(seed=seed)
 
 
+class Environmental(Track):
+    """It counts in a place that no walk reaches."""
+
+    def tick(self):
+        os.environ["CARRY_TICKS"] = str(ticks := int(os.environ.get("CARRY_TICKS", "0")) + 1)
+        return ticks
+
+
+class Timed(Track):
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"stats": {"left": self.left, "now": time.time()}}
+
+
 class Slow(Counted):
     """One long episode. It adds a byte to a file for each step, in whichever process."""
 
@@ -261,7 +275,7 @@ class Slow(Counted):
 
 for kind in (
     *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, ModuleCounted, Tallied, Tabled),
-    *(Iterated, Haunted, Secretive, Harmless, Slow),
+    *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Slow),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)
 gymnasium.register("carry/VisitBonus-v0", lambda: VisitBonus(Counted()))

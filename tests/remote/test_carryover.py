@@ -1,6 +1,7 @@
 """State that outlives a reset comes back after a kill, or the loss is reported with its cause."""
 
 import threading
+import time
 
 import gymnasium
 import numpy as np
@@ -12,7 +13,7 @@ from agent_client import Connection, EpisodeLost, SnapshotError
 from tests.envs.carryover import restart_globals
 from tests.remote.test_recovery import at, play_single, play_vector
 from tests.same import assert_same
-from tests.servers import eventually, kill_workers
+from tests.servers import eventually, kill_workers, workers_of
 from tests.twins import Twins
 
 CARRIED = ["Counted", "Lazy", "Nested", "Enclosed", "OwnDice", "Tabled", "VisitBonus", "Normalized"]
@@ -27,7 +28,8 @@ ATARI = {
 
 @pytest.fixture(autouse=True)
 def _new_process(victim):
-    kill_workers(victim); __import__('time').sleep(0.3)  # TEMP
+    kill_workers(victim)
+    eventually(lambda: not workers_of(victim) or time.sleep(0.2) is None)
     restart_globals()
 
 
