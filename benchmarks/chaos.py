@@ -73,7 +73,8 @@ class Replica:
             return float(re.search(r"^stepwire_server_sessions (\S+)", page.read().decode(), re.MULTILINE)[1])
 
     def workers(self):
-        return [worker for nursery in psutil.Process(self.server.pid).children() for worker in nursery.children()]
+        family = psutil.Process(self.server.pid).children(recursive=True)
+        return [process for process in family if process.name() == "stepwire-worker"]
 
     def close(self):
         self.signal(signal.SIGKILL)

@@ -11,7 +11,17 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def workers_of(server):
-    return [worker for nursery in psutil.Process(server.pid).children() for worker in nursery.children()]
+    return named(psutil.Process(server.pid), "stepwire-worker")
+
+
+def named(ancestor, name):
+    """Its descendants of that name: "stepwire-worker", or "stepwire-forker" for a fork server."""
+    found = []
+    for process in ancestor.children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name() == name:
+                found.append(process)
+    return found
 
 
 def kill_workers(server):

@@ -15,7 +15,9 @@ from env_service.host.failures import NotOffered
 from env_service.host.permissions import ClientPermissions
 from env_service.host.realtime import RealTime
 from env_service.host.wrappers import Wrappers, wrapped
+from env_service.wire import offers
 from env_service.wire.autoreset import AUTORESET_MODES
+from env_service.wire.control import Message
 from env_service.wire.errors import InputError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict
@@ -42,26 +44,31 @@ _PACKAGES = {"ALE": "ale-py", "mpe": "mpe2"}  # by the namespace that each regis
 class Catalog:
     def __init__(self, permissions: ClientPermissions) -> None:
         self.permissions = permissions
-        sys.path.append(str(Path.cwd()))
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
         for module in permissions.imports:
-            try:
-                importlib.import_module(module)
-            except Exception as error:
-                raise InputError(f"--import {module} failed with {type(error).__name__}: {error}") from error
+            _import(module, f"--import {module}")
         self._wrappers = Wrappers(permissions)
 
         if not any(self._forms(env_id) for env_id in _known_ids()) and not self._offered():
             raise InputError(f"--allow {' '.join(permissions.allow)} matches no environment. Is an --import missing?")
 
     def listing(self) -> pb.ListEnvironmentsResponse:
-        offers = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
-        return pb.ListEnvironmentsResponse(environments=offers, wrappers=self._wrappers.names())
+        listed = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
+        return pb.ListEnvironmentsResponse(environments=listed, wrappers=self._wrappers.names())
+
+    def prepare(self, needs: Message) -> None:
+        """Import what the environment `needs["env_id"]` needs, as making it would. See `wire.offers` for the rest."""
+        if "path" in needs:
+            offers.adopt(needs)
+        if "env_id" in needs:
+            env_id = self._resolve(needs["env_id"])
+            for module in offers.modules_of(_REGISTRIES[form][env_id] for form in self._forms(env_id)):
+                importlib.import_module(module)
 
     def find(self, request: pb.OpenRequest) -> Any:
         """The spec of what is asked for. Never `gymnasium.spec`, which imports the module in "module:Name"."""
-        env_id, form = request.env_id, request.form or pb.FORM_SINGLE
-        if not self._forms(env_id):
-            env_id = self._search(env_id)
+        env_id, form = self._resolve(request.env_id), request.form or pb.FORM_SINGLE
         if form not in (forms := self._forms(env_id)):
             ways = ", ".join(_OPENED_BY[known] for known in forms)
             raise InputError(f"{env_id} cannot be opened by {_OPENED_BY[form]}. This server offers it through {ways}.")
@@ -99,6 +106,14 @@ class Catalog:
         self.permissions.check_make_arguments(arguments, str(spec.entry_point))
         return spec, arguments
 
+    def _resolve(self, name: str) -> str:
+        """The registered id that a client's `name` stands for."""
+        module, _, rest = name.partition(":")
+        if rest and not self._forms(name) and (self.permissions.unrestricted or module in self.permissions.imports):
+            _import(module, f"Importing {module} for {name}")
+            name = rest
+        return name if self._forms(name) else self._search(name)
+
     def _search(self, name: str) -> str:
         """An id without a version stands for the newest."""
         offered = self._offered()
@@ -109,6 +124,8 @@ class Catalog:
             remedy = " A client cannot import modules: start the server with --import."
         elif (package := _PACKAGES.get(name.partition("/")[0])) and package.replace("-", "_") not in sys.modules:
             remedy = f" Run `pip install {package}` where the server runs."
+        elif self.permissions.unrestricted:
+            remedy = ' First import the module that registers it, or name that module: as "module:Id", or in --import.'
         else:
             remedy = " `env-service list` shows what it offers; --import and --allow add to that."
         raise NotOffered(f"The server does not offer {name[:200]!r}.{did_you_mean(name, offered)}{remedy}")
@@ -130,6 +147,13 @@ class Catalog:
 
 def _known_ids() -> set[str]:
     return {env_id for registry in _REGISTRIES.values() for env_id in registry}
+
+
+def _import(module: str, purpose: str) -> None:
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        raise InputError(f"{purpose} failed with {type(error).__name__}: {error}") from error
 
 
 def import_if_installed(package: str) -> None:

@@ -19,7 +19,7 @@ _LETTER = struct.Struct("<QI")
 class Kind(IntEnum):
     # From the front:
     REQUEST = 1
-    CLOSE = 2
+    PREPARE = 2  # may bring what the owner of a private server has registered; fails if the operator's imports did
     LIST = 3
     SEAT = 4  # from a seat of a shared world: a request or, with no payload, a sign that it still waits
     UNSEAT = 5  # that seat's stream has ended
@@ -33,23 +33,24 @@ class Kind(IntEnum):
 
 class Frame(NamedTuple):
     kind: int
-    session: int = 0
+    seat: int = 0
+    """For SEAT and UNSEAT: the number of the stream that it comes from."""
     steps: int = 0
     episodes: int = 0
     payload: bytes = b""
 
 
 def pack_letters(letters: Iterable[tuple[int, bytes]]) -> bytes:
-    """The answer to SEAT and UNSEAT holds any number of responses, each for one of the world's sessions."""
-    return b"".join(_LETTER.pack(session, len(response)) + response for session, response in letters)
+    """The answer to SEAT and UNSEAT holds any number of responses, each for one of the world's streams."""
+    return b"".join(_LETTER.pack(seat, len(response)) + response for seat, response in letters)
 
 
 def unpack_letters(payload: bytes) -> Iterator[tuple[int, bytes]]:
     end = 0
     while end < len(payload):
-        session, size = _LETTER.unpack_from(payload, end)
+        seat, size = _LETTER.unpack_from(payload, end)
         end += _LETTER.size + size
-        yield session, payload[end - size : end]
+        yield seat, payload[end - size : end]
 
 
 class Link:
@@ -71,8 +72,8 @@ class Link:
         self._unread = self._buffer[:0]
 
     def send(self, frame: Frame) -> None:
-        kind, session, steps, episodes, payload = frame
-        unsent = memoryview(_HEADER.pack(len(payload), kind, session, steps, episodes) + payload)
+        kind, seat, steps, episodes, payload = frame
+        unsent = memoryview(_HEADER.pack(len(payload), kind, seat, steps, episodes) + payload)
         while unsent:
             try:
                 unsent = unsent[self._outbound.send(unsent) :]
@@ -81,8 +82,8 @@ class Link:
 
     def receive(self) -> Frame:
         """Raises EOFError if the other end has gone."""
-        size, kind, session, steps, episodes = _HEADER.unpack(self._take(_HEADER.size))
-        return Frame(kind, session, steps, episodes, self._take(size))
+        size, kind, seat, steps, episodes = _HEADER.unpack(self._take(_HEADER.size))
+        return Frame(kind, seat, steps, episodes, self._take(size))
 
     def close(self) -> None:
         self._inbound.close()

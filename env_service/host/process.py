@@ -1,29 +1,30 @@
-"""The front process's handles on the nursery and on each worker."""
+"""The front's handle on a worker."""
 
 import contextlib
+import logging
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
+from collections.abc import Callable
 
-from env_service.host import nursery
+from env_service.host.forks import Child, ForkServer
 from env_service.host.frames import Frame, Kind, Link
-from env_service.host.permissions import ClientPermissions
 from env_service.wire.errors import StepwireError
-from env_service.wire.limits import MIB
 from env_service.wire.v1 import environment_pb2 as pb
+
+log = logging.getLogger(__name__)
 
 START_SECONDS = 60.0
 """The least time allowed for a worker's imports, and for making one environment."""
+POLL_SECONDS = 0.1
 
-_POLL_SECONDS = 0.1
-_NURSERY_SECONDS = 5.0
-_HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYTHONUNBUFFERED": "1"}
-# Otherwise glibc gives a step's large arrays back to the kernel, and the next step faults their pages in again.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 * MIB), "MALLOC_TRIM_THRESHOLD_": str(32 * MIB)}
+_UNWIND_SECONDS = 1.0  # for a request that nobody waits for any more to give way to `close`
+_DEATH_SECONDS = 2.0  # after which a worker that has been killed is left to its fork server
+
+Wanted = Callable[[], bool]
+"""Whether a client still waits."""
 
 
 class WorkerLost(StepwireError):
@@ -35,123 +36,121 @@ class WorkerLost(StepwireError):
         self.reason = reason
 
 
-class Nursery:
-    """A running nursery. Once it has failed, so have its workers, and the pool starts another."""
-
-    def __init__(self, permissions: ClientPermissions) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(START_SECONDS)
-        self._lock = threading.Lock()
-        self.failed = False
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", nursery.__name__, str(theirs.fileno()), permissions.to_json()],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # what environments print is not the server's output
-                env=_HEADLESS | _KEEP_FREED_MEMORY | os.environ,
-                process_group=0,  # Ctrl-C is for the front to handle
-            )
-
-    def ask(self, command: bytes, pid: int = 0, descriptors: tuple[int, ...] = ()) -> int | None:
-        """Return the answer, or None if the nursery has failed."""
-        with self._lock:
-            if not self.failed:
-                with contextlib.suppress(OSError):
-                    socket.send_fds(self._socket, [nursery.COMMAND.pack(command, pid)], descriptors)
-                    if answer := self._socket.recv(nursery.ANSWER.size):
-                        self._socket.settimeout(_NURSERY_SECONDS)
-                        return int(nursery.ANSWER.unpack(answer)[0])
-                self._stop(grace=0)
-            return None
-
-    def close(self) -> None:
-        with self._lock:
-            self._stop(grace=_NURSERY_SECONDS)
-
-    def _stop(self, grace: float) -> None:
-        self.failed = True
-        self._socket.close()
-        try:
-            self._process.wait(grace)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait(_NURSERY_SECONDS)
+class _Unwanted(Exception):
+    """The client has gone."""
 
 
 class Worker:
-    """A worker process. It serves one request at a time, for any of its sessions."""
+    """A worker process. It serves one session, or one shared world, a request at a time."""
 
-    def __init__(self, parent: Nursery) -> None:
-        (outbound, their_inbound), (inbound, their_outbound) = socket.socketpair(), socket.socketpair()
-        self._link = Link(inbound, outbound, _POLL_SECONDS, self._keep_waiting)
-        with their_inbound, their_outbound:
-            pid = parent.ask(nursery.FORK, descriptors=(their_inbound.fileno(), their_outbound.fileno()))
-        if pid is None or pid < 0:
-            self._link.close()
-            raise WorkerLost(f"no worker could be started ({os.strerror(-pid) if pid else 'its parent failed'})")
-        self.pid = pid
-        self.sessions = 0
+    def __init__(self, parent: ForkServer, close_timeout: float, on_loss: Callable[[str], None]) -> None:
+        """Raises what `ForkServer.fork` does."""
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as unless_forked:
+            pairs = []
+            for _ in range(2):
+                near, far = socket.socketpair()
+                pairs.append((unless_forked.enter_context(near), theirs.enter_context(far)))
+            (outbound, their_inbound), (inbound, their_outbound) = pairs
+            self._link = Link(inbound, outbound, POLL_SECONDS, self._keep_waiting)
+            self._child = parent.fork("worker", [their_inbound, their_outbound])
+            unless_forked.pop_all()
         self.lost: WorkerLost | None = None
-        self._parent = parent
+        self._close_timeout = close_timeout
+        self._on_loss = on_loss
         self._lock = threading.Lock()
         self._timeout = self._deadline = 0.0
+        self._wanted: Wanted = always
 
-    def exchange(self, frame: Frame, timeout: float) -> Frame:
-        """Send a frame and return the answer. The deadline starts when the worker is free."""
+    def exchange(self, frame: Frame, timeout: float, wanted: Wanted) -> Frame:
+        """Send a frame and return the answer. If that is no longer `wanted`, the worker is stopped."""
         with self._lock:
             if self.lost:
                 raise WorkerLost("its worker was lost" if self.lost.reason != "killed" else str(self.lost))
-            self._timeout, self._deadline = timeout, time.monotonic() + timeout
+            self._timeout, self._deadline, self._wanted = timeout, time.monotonic() + timeout, wanted
             try:
                 self._link.send(frame)
                 while (answer := self._link.receive()).kind == Kind.BUSY:
                     self._deadline = time.monotonic() + timeout
+                    self._keep_waiting()
+            except _Unwanted:
+                raise self._stop(interrupt=True) from None
             except WorkerLost as lost:
-                raise self._end(lost) from None
+                raise self._lose(lost) from None
             except (EOFError, OSError):
-                raise self._end(None) from None
+                raise self._lose(None) from None
             return answer
 
     def check(self) -> None:
-        """Notice the death or freezing of a worker that nobody is waiting for."""
-        if self._lock.acquire(blocking=False):
+        """Notice the end of a worker that nobody is waiting for."""
+        if self._child.ended.is_set() and self._lock.acquire(blocking=False):
             try:
                 if not self.lost:
-                    self._probe()
-            except WorkerLost as lost:
-                self._end(lost)
-            except EOFError:
-                self._end(None)
+                    self._lose(None)
             finally:
                 self._lock.release()
 
-    def retire(self) -> None:
+    def stop(self) -> None:
+        """Let it close its environments, and wait until it has ended."""
+        self.check()
         with self._lock:
             if not self.lost:
-                self._end(WorkerLost("its worker was retired"))
+                self._stop(interrupt=False)
 
     def _keep_waiting(self) -> None:
-        self._probe()
+        if self._child.ended.is_set():
+            raise EOFError
+        if not self._wanted():
+            raise _Unwanted
         if time.monotonic() > self._deadline:
             message = f"it gave no answer within {self._timeout:g} s (--step-timeout), so its worker was killed"
             raise WorkerLost(message, pb.ERROR_CODE_TIMED_OUT, "timeout")
 
-    def _probe(self) -> None:
-        state = self._parent.ask(nursery.PROBE, self.pid)
-        if state == nursery.FROZEN:
-            raise WorkerLost("its worker was frozen by a signal", reason="frozen")
-        if state != nursery.RUNNING:
-            raise EOFError
-
-    def _end(self, lost: WorkerLost | None) -> WorkerLost:
-        status = self._parent.ask(nursery.REAP, self.pid)
+    def _stop(self, *, interrupt: bool) -> WorkerLost:
+        self.lost = WorkerLost("its worker was stopped")
+        closing = not interrupt or self._interrupt()
         self._link.close()
-        self.lost = lost or _explain(status)
+        if closing and not self._child.ended.wait(self._close_timeout):
+            message = "Killing process %d: its environments did not close within %g s (--step-timeout)."
+            log.warning(message, self._child.pid, self._close_timeout)
+        self._kill()
         return self.lost
 
+    def _interrupt(self) -> bool:
+        """Return whether the worker has dropped its request, which it shows by closing its end."""
+        self._deadline, self._wanted = time.monotonic() + _UNWIND_SECONDS, always
+        try:
+            os.kill(self._child.pid, signal.SIGHUP)
+            while True:
+                self._link.receive()
+                self._keep_waiting()
+        except WorkerLost:
+            return False
+        except (EOFError, OSError):
+            return True
 
-def _explain(status: int | None) -> WorkerLost:
+    def _lose(self, lost: WorkerLost | None) -> WorkerLost:
+        if lost is None:
+            self._child.ended.wait(_DEATH_SECONDS)  # It is on its way out, and a kill could hide the cause.
+        self._kill()
+        self._link.close()
+        self.lost = lost or _explain(self._child)
+        self._on_loss(self.lost.reason)
+        log.warning("Lost process %d: %s.", self._child.pid, self.lost)
+        return self.lost
+
+    def _kill(self) -> None:
+        self._child.kill()
+        self._child.ended.wait(_DEATH_SECONDS)
+
+
+def always() -> bool:
+    return True
+
+
+def _explain(child: Child) -> WorkerLost:
+    status = child.status
+    if child.frozen:
+        return WorkerLost("its worker was frozen by a signal", reason="frozen")
     if status is None or status == -signal.SIGKILL:
         return WorkerLost("its worker was killed by SIGKILL (out of memory?)")
     if status >= 0:

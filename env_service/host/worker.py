@@ -1,9 +1,17 @@
-"""A worker's loop: take a frame, let its session answer, send the answer."""
+"""A worker's life: answer the frames of one session or one shared world, then close its environments."""
 
+import contextlib
+import json
+import os
+import random
+import signal
+import sys
 import time
+from typing import NoReturn
 
 import numpy as np
 
+from env_service.host import descendants
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
 from env_service.host.frames import Frame, Kind, Link
@@ -13,45 +21,93 @@ from env_service.host.world.lobby import Lobby
 from env_service.wire.errors import InputError
 
 
+class _HungUp(BaseException):
+    """Unwinds the request in hand, as Ctrl-C would in a local program."""
+
+
+class _Front:
+    """The worker's view of it. It ends a worker by closing the link, after SIGHUP if a request is under way."""
+
+    def __init__(self, link: Link, step_timeout: float) -> None:
+        self._link = link
+        self._interval = step_timeout / 20
+        self._renewed = 0.0
+        self._hung_up = self._left = False
+        signal.signal(signal.SIGHUP, self._hang_up)
+
+    def receive(self) -> Frame:
+        frame = self._link.receive()
+        self._renewed = time.monotonic()
+        return frame
+
+    def send(self, frame: Frame) -> None:
+        if self._hung_up:  # a session catches whatever an environment raises, so it takes more than one exception
+            raise _HungUp
+        self._link.send(frame)
+
+    def still_busy(self) -> None:
+        if not self._left and (self._hung_up or time.monotonic() - self._renewed > self._interval):
+            self._renewed = time.monotonic()
+            self.send(Frame(Kind.BUSY))
+
+    def leave(self) -> None:
+        """This tells the front that the environments are being closed, for which it allows more time."""
+        self._left = True
+        self._link.close()
+
+    def _hang_up(self, *_: object) -> None:
+        if not (self._hung_up or self._left):
+            self._hung_up = True
+            raise _HungUp
+
+
 def serve(link: Link, permissions: ClientPermissions) -> None:
-    # Forks would otherwise share the state of NumPy's global generator, which some environments draw from.
+    descendants.set_name("stepwire-worker")
+    descendants.adopt_orphans()  # or else the fork server would, and kill them while the session needs them
+    os.register_at_fork(after_in_child=_obey_signals)
+    # Forks would otherwise share the state of these, which some environments draw from.
     np.random.seed()  # noqa: NPY002
-    try:
-        _serve(link, permissions)
-    except (EOFError, ConnectionError):
-        return
+    random.seed()
+    with contextlib.suppress(_HungUp), contextlib.ExitStack() as closing:
+        front = _Front(link, permissions.step_timeout)
+        closing.callback(_flush)
+        try:
+            _answer(front, permissions, closing)
+        finally:
+            front.leave()
 
 
-def _serve(link: Link, permissions: ClientPermissions) -> None:
+def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.ExitStack) -> NoReturn:
     try:
         catalog = Catalog(permissions)
     except InputError as error:
-        link.receive()
-        link.send(Frame(Kind.FAILED, payload=refusal(error).SerializeToString()))
-        return
+        while True:
+            front.receive()
+            front.send(Frame(Kind.FAILED, payload=refusal(error).SerializeToString()))
 
-    sessions: dict[int, Session] = {}
-    renewed = 0.0
-
-    def still_busy() -> None:
-        nonlocal renewed
-        if time.monotonic() - renewed > permissions.step_timeout / 20:
-            renewed = time.monotonic()
-            link.send(Frame(Kind.BUSY))
-
-    lobby = Lobby(catalog, still_busy)
+    session = closing.enter_context(contextlib.closing(Session(catalog, front.still_busy)))
+    lobby = closing.enter_context(contextlib.closing(Lobby(catalog, front.still_busy)))
     while True:
-        frame = link.receive()
-        renewed = time.monotonic()
+        frame = front.receive()
         if frame.kind == Kind.REQUEST:
-            if frame.session not in sessions:
-                sessions[frame.session] = Session(catalog, still_busy)
-            link.send(sessions[frame.session].answer(frame.payload))
-        elif frame.kind == Kind.CLOSE:
-            if frame.session in sessions:
-                sessions.pop(frame.session).close()
-            link.send(Frame(Kind.DONE))
+            front.send(session.answer(frame.payload))
         elif frame.kind in (Kind.SEAT, Kind.UNSEAT):
-            link.send(lobby.answer(frame))
+            front.send(lobby.answer(frame))
+        elif frame.kind == Kind.PREPARE:
+            with contextlib.suppress(Exception):  # `open` will meet the same failure, and report it
+                catalog.prepare(json.loads(frame.payload))
+            front.send(Frame(Kind.DONE))
         else:
-            link.send(Frame(Kind.DONE, payload=catalog.listing().SerializeToString()))
+            front.send(Frame(Kind.DONE, payload=catalog.listing().SerializeToString()))
+
+
+def _obey_signals() -> None:
+    """A worker outlasts SIGTERM, but a process that an environment forks must answer to `terminate`."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from env_service.server.metrics import ServerMetrics
+from env_service.server.resources import shortage
 from env_service.server.settings import Serve
 from env_service.wire.v1 import environment_pb2 as pb
 
@@ -33,12 +34,14 @@ class Admission:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        limit = self._settings.max_sessions
+        limit, short = self._settings.max_sessions, shortage()
         with self._lock:
             if self.draining:
                 raise Refusal("draining", "it is shutting down", pb.ERROR_CODE_UNAVAILABLE)
             if self.sessions >= limit:
                 raise Refusal("sessions", f"The server is at its limit of {limit} sessions (--max-sessions).")
+            if short:
+                raise Refusal("resources", short)
             self.sessions += 1
         try:
             yield

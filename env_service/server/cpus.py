@@ -12,15 +12,19 @@ def usable_cpus(root: Path = Path("/")) -> int:
     return max(1, min([cores, *(math.ceil(quota) for quota in _quotas(root))]))
 
 
-def _quotas(root: Path) -> Iterator[float]:
-    """The CPU quota of this process's cgroup and of each one above it."""
+def own_cgroups(root: Path) -> set[Path]:
+    """This process's cgroup and each one above it."""
     groups = {Path()}
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             own = Path(line.split(":", 2)[-1].lstrip("/"))
             groups |= {own, *own.parents}
+    return groups
+
+
+def _quotas(root: Path) -> Iterator[float]:
     mount = root / "sys/fs/cgroup"
-    for group in groups:
+    for group in own_cgroups(root):
         version_2 = [mount / group / "cpu.max"]
         version_1 = [mount / "cpu" / group / name for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")]
         for files in (version_2, version_1):

@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 
 from env_service.server.traffic import Traffic
 
-REFUSALS = ("sessions", "envs_per_session", "envs", "draining", "unauthenticated", "bad_request")
+REFUSALS = ("sessions", "envs_per_session", "envs", "resources", "draining", "unauthenticated", "bad_request")
 WORKER_LOSSES = ("crashed", "killed", "frozen", "timeout")
 
 

@@ -1,27 +1,33 @@
 """A server's life: start, serve, drain, stop."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import signal
+import socket
 import time
 
+from env_service.host.owner import Owner
 from env_service.host.pool import Pool
 from env_service.server.admission import Admission
 from env_service.server.cpus import usable_cpus
 from env_service.server.metrics import ServerMetrics
+from env_service.server.output import buffered_stderr
 from env_service.server.probes import serve_probes
 from env_service.server.reflection import add_reflection
+from env_service.server.resources import raise_descriptor_limit
 from env_service.server.service import EnvironmentService
 from env_service.server.settings import Serve
-from env_service.wire.endpoints import PARENT_VARIABLE, join_address
+from env_service.wire.endpoints import OWNER_VARIABLE, PARENT_VARIABLE, join_address
+from env_service.wire.errors import InputError
 from env_service.wire.rpc.health import HEALTH_SERVICE, Health
 from env_service.wire.rpc.server import Server
 from env_service.wire.stream import SERVICE
 
 log = logging.getLogger(__name__)
 
-WORKERS_PER_CPU = 4  # most wait for their clients most of the time
+_MAX_SPARE_WORKERS = 4
 _SPARE_CALLS = 256  # each session is a call, and so is each one that is refused
 _TICK_SECONDS = 0.1
 
@@ -31,15 +37,19 @@ def serve(settings: Serve) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _frame: signals.append(received))
 
-    permissions, metrics = settings.permissions(), ServerMetrics()
+    raise_descriptor_limit(settings.max_sessions)
+    to_owner, metrics = _socket_to_owner(settings), ServerMetrics()
+    permissions = dataclasses.replace(settings.permissions(), unrestricted=to_owner is not None)
     admission = Admission(settings, metrics)
     ready = False
     with contextlib.ExitStack() as running:
-        size = settings.workers or WORKERS_PER_CPU * usable_cpus()
-        pool = Pool(permissions, size, on_loss=lambda reason: metrics.worker_restarts.labels(reason).inc())
+        running.enter_context(buffered_stderr())
+        spares = min(usable_cpus(), _MAX_SPARE_WORKERS)
+        owner = Owner(to_owner, permissions) if to_owner else None
+        pool = Pool(permissions, spares, lambda reason: metrics.worker_restarts.labels(reason).inc(), owner)
         running.callback(pool.close)
         metrics.workers.set_function(lambda: len(pool))
-        metrics.max_workers.set(size)
+        metrics.max_workers.set(settings.max_sessions + pool.max_spares)
 
         server = Server(
             settings.host,
@@ -66,22 +76,29 @@ def serve(settings: Serve) -> None:
 
         while not signals and not _orphaned():
             time.sleep(_TICK_SECONDS)
-            pool.tend()
         # `server.stop` would refuse health checks too, so clients are told in-band and given time first.
         admission.draining = True
         health.serving = False
         if signals == [signal.SIGTERM]:
-            _drain(admission, pool, settings.grace, signals)
+            _drain(admission, settings.grace, signals)
 
 
-def _drain(admission: Admission, pool: Pool, grace: float, signals: list[int]) -> None:
+def _drain(admission: Admission, grace: float, signals: list[int]) -> None:
     log.info("Draining %d sessions, for at most %g s.", admission.sessions, grace)
     deadline = time.monotonic() + grace
     while admission.sessions and time.monotonic() < deadline and signal.SIGINT not in signals:
         time.sleep(_TICK_SECONDS)
-        pool.tend()
     if admission.sessions:
         log.info("Ending %d sessions that did not move. Their clients will recover them.", admission.sessions)
+
+
+def _socket_to_owner(settings: Serve) -> socket.socket | None:
+    """None unless this is a private server."""
+    if (descriptor := os.environ.pop(OWNER_VARIABLE, None)) is None:
+        return None
+    if not settings.access.token_file:
+        raise InputError(f"${OWNER_VARIABLE} is only for private servers, which need a token. Unset it.")
+    return socket.socket(fileno=int(descriptor))
 
 
 def _orphaned() -> bool:

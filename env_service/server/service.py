@@ -8,17 +8,15 @@ from collections.abc import Callable, Iterator
 from google.protobuf.message import DecodeError
 
 from env_service.host.frames import Frame, Kind
-from env_service.host.pool import Pool
-from env_service.host.process import START_SECONDS, WorkerLost
+from env_service.host.pool import NoRoom, Pool
+from env_service.host.process import WorkerLost, always
 from env_service.server.admission import Admission, Refusal
 from env_service.server.metrics import ServerMetrics
 from env_service.server.tables import Tables
 from env_service.server.traffic import Tally
-from env_service.wire.errors import InputError
 from env_service.wire.rpc.server import Method, ServerCall, unary
 from env_service.wire.rpc.status import CallFailed, Status
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.v1.world_pb2 import SeatRequest
 
 Ask = Callable[[bytes, float], Frame]
 """Has a worker answer a request, within a timeout."""
@@ -33,37 +31,24 @@ class EnvironmentService:
         self._admission = admission
         self._metrics = metrics
         self._step_timeout = step_timeout
-        self._start_timeout = max(step_timeout, START_SECONDS)
         self._tables = Tables(pool, step_timeout)
         self._ids = itertools.count(1)
         self._listing = b""
-        self._check_imports()
 
     def methods(self) -> dict[str, Method]:
         return {"ListEnvironments": unary(self._list), "Session": self._session}
 
     def _list(self, _request: bytes) -> bytes:
         try:
-            self._listing = self._listing or self._ask_any_worker(Kind.LIST).payload
-        except WorkerLost as lost:
-            raise CallFailed(Status.UNAVAILABLE, str(lost)) from None
+            if not self._listing:
+                worker = self._pool.acquire("", always)
+                try:
+                    self._listing = worker.exchange(Frame(Kind.LIST), self._pool.start_timeout, always).payload
+                finally:
+                    self._pool.release(worker)
+        except (WorkerLost, NoRoom) as error:
+            raise CallFailed(Status.UNAVAILABLE, str(error)) from None
         return self._listing
-
-    def _check_imports(self) -> None:
-        """A worker does the operator's imports, so that no environment's code runs in this process."""
-        try:
-            answer = self._ask_any_worker(Kind.CLOSE)
-        except WorkerLost as lost:
-            raise InputError(f"The environments could not be imported: {lost}.") from None
-        if answer.kind == Kind.FAILED:
-            raise InputError(pb.SessionResponse.FromString(answer.payload).error.message)
-
-    def _ask_any_worker(self, kind: Kind) -> Frame:
-        worker = self._pool.acquire()
-        try:
-            return worker.exchange(Frame(kind), self._start_timeout)
-        finally:
-            self._pool.release(worker)
 
     def _session(self, call: ServerCall) -> None:
         # The last response goes out only once the slot is free, so that its client can take the slot again at once.
@@ -73,9 +58,9 @@ class EnvironmentService:
                 first = call.first()
                 opening = _read_open(first)
                 held.enter_context(self._admission.environments(opening.num_envs or 1))
-                route = self._seat(opening.seat, call) if opening.HasField("seat") else self._own_session()
-                ask = held.enter_context(route)
-                answer = ask(first, self._start_timeout)
+                route = self._seat if opening.HasField("seat") else self._own_session
+                ask = held.enter_context(route(opening, call))
+                answer = ask(first, self._pool.start_timeout)
                 if answer.kind != Kind.FAILED:
                     tally = self._metrics.traffic.of(pb.SessionResponse.FromString(answer.payload).open.env_id)
                     tally.count(first, answer, 0)
@@ -88,6 +73,9 @@ class EnvironmentService:
             if refusal.reason:
                 self._metrics.refusals.labels(refusal.reason).inc()
             call.send(_error(refusal.code, str(refusal)))
+        except NoRoom as error:
+            self._metrics.refusals.labels("resources").inc()
+            call.send(_error(pb.ERROR_CODE_LIMIT, str(error)))
         except WorkerLost as lost:
             call.send(_error(lost.code, str(lost)))
 
@@ -99,21 +87,20 @@ class EnvironmentService:
             call.send(answer.payload + _DRAINING if self._admission.draining else answer.payload)
 
     @contextlib.contextmanager
-    def _own_session(self) -> Iterator[Ask]:
-        worker, session = self._pool.acquire(), next(self._ids)
+    def _own_session(self, opening: pb.OpenRequest, call: ServerCall) -> Iterator[Ask]:
+        connected = call.is_active
+        worker = self._pool.acquire(opening.env_id, connected)
         try:
-            yield lambda request, timeout: worker.exchange(Frame(Kind.REQUEST, session, payload=request), timeout)
+            yield lambda request, timeout: worker.exchange(Frame(Kind.REQUEST, payload=request), timeout, connected)
         finally:
-            with contextlib.suppress(WorkerLost):
-                worker.exchange(Frame(Kind.CLOSE, session), self._step_timeout)
             self._pool.release(worker)
 
     @contextlib.contextmanager
-    def _seat(self, asked: SeatRequest, call: ServerCall) -> Iterator[Ask]:
-        session = next(self._ids)
-        with self._tables.seat(asked, session) as table:
+    def _seat(self, opening: pb.OpenRequest, call: ServerCall) -> Iterator[Ask]:
+        stream = next(self._ids)
+        with self._tables.seat(opening, stream, call.is_active) as table:
             try:
-                yield lambda request, timeout: table.ask(session, request, timeout, call.is_active)
+                yield lambda request, timeout: table.ask(stream, request, timeout)
             finally:
                 # A seat that leaves a draining server cannot come back, so the others must follow it.
                 table.evicted = self._admission.draining

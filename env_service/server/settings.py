@@ -41,8 +41,8 @@ class Serve:
     """Ids whose episodes are recovered even if part of their state cannot be compared. See `env-service check`."""
     realtime: Annotated[float | None, arg(metavar="RATE")] = None
     """Run every environment in real time, at this many frames a second."""
-    workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: 4 per CPU)")] = None
-    """Most worker processes. The default counts the CPUs that the container may use."""
+    workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="")] = None
+    """Has no effect: each session has a worker process of its own, so --max-sessions bounds them."""
     max_sessions: int = 256
     """Most sessions at once."""
     max_envs_per_session: int = 16_384
@@ -52,7 +52,7 @@ class Serve:
     max_message_mib: float = MAX_MESSAGE_BYTES / MIB
     """Largest request or response. It can only be lowered."""
     step_timeout: float = 30.0
-    """Seconds that a step may take before its worker is killed."""
+    """Seconds that a step, or closing a session's environments, may take before its worker is killed."""
     client_timeout: float = CLIENT_SILENCE_SECONDS
     """Seconds for which a frozen or unreachable client keeps its sessions. An idle one keeps them for good."""
     grace: float = 20.0

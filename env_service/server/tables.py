@@ -3,14 +3,13 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from env_service.host.frames import Frame, Kind, unpack_letters
 from env_service.host.pool import Pool
-from env_service.host.process import Worker, WorkerLost
+from env_service.host.process import Wanted, Worker, WorkerLost
 from env_service.server.admission import Refusal
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.v1.world_pb2 import SeatRequest
 
 MAX_NAME_LENGTH = 200
 
@@ -19,30 +18,36 @@ _NOTHING = pb.SessionRequest(sequence=1).SerializeToString()  # an empty payload
 
 
 class Table:
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
+    def __init__(self) -> None:
+        self.worker: Worker | None = None
+        self.starting = threading.Lock()
         self.mailboxes: dict[int, queue.SimpleQueue[bytes]] = {}
+        self.connected: dict[int, Wanted] = {}
         self.evicted = False
 
-    def exchange(self, frame: Frame, timeout: float) -> Frame:
-        answer = self.worker.exchange(frame, timeout)
-        for session, response in unpack_letters(answer.payload):
-            if (mailbox := self.mailboxes.get(session)) is not None:
+    def exchange(self, frame: Frame, timeout: float, wanted: Wanted) -> Frame:
+        assert self.worker is not None
+        answer = self.worker.exchange(frame, timeout, wanted)
+        for stream, response in unpack_letters(answer.payload):
+            if (mailbox := self.mailboxes.get(stream)) is not None:
                 mailbox.put(response)
         return answer
 
-    def ask(self, session: int, request: bytes, timeout: float, connected: Callable[[], bool]) -> Frame:
+    def ask(self, stream: int, request: bytes, timeout: float) -> Frame:
         """Wait for the response. The world's own turn timeout ends that wait, if nothing else does."""
         request = request or _NOTHING
         steps = episodes = 0
         kind: int = Kind.DONE
-        while not self.evicted and connected():
-            answer = self.exchange(Frame(Kind.SEAT, session, payload=request), timeout)
+        while not self.evicted and self.connected[stream]():
+            answer = self.exchange(Frame(Kind.SEAT, stream, payload=request), timeout, self.attended)
             request, steps, episodes = b"", steps + answer.steps, episodes + answer.episodes
             kind = kind if answer.kind == Kind.DONE else answer.kind
             with contextlib.suppress(queue.Empty):
-                return Frame(kind, session, steps, episodes, self.mailboxes[session].get(timeout=_POLL_SECONDS))
+                return Frame(kind, stream, steps, episodes, self.mailboxes[stream].get(timeout=_POLL_SECONDS))
         raise WorkerLost("it is shutting down")
+
+    def attended(self) -> bool:
+        return any(connected() for connected in self.connected.copy().values())
 
 
 class Tables:
@@ -50,29 +55,33 @@ class Tables:
         self._pool = pool
         self._timeout = timeout
         self._by_name: dict[str, Table] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # never held while a worker starts or stops, which would hold up other worlds
 
     @contextlib.contextmanager
-    def seat(self, asked: SeatRequest, session: int) -> Iterator[Table]:
-        name = asked.world
+    def seat(self, opening: pb.OpenRequest, stream: int, connected: Wanted) -> Iterator[Table]:
+        asked, name = opening.seat, opening.seat.world
         if not all(0 < len(text) <= MAX_NAME_LENGTH for text in (name, asked.ticket)):
             message = f"A world's name and a ticket take 1 to {MAX_NAME_LENGTH} characters."
             raise Refusal("bad_request", message, pb.ERROR_CODE_INVALID_ARGUMENT)
         with self._lock:
             table = self._by_name.get(name)
-            if table is None or table.worker.lost:
+            if table is None or (table.worker and table.worker.lost):
                 if not asked.create:
                     raise Refusal(None, f"There is no world {name!r} here.", pb.ERROR_CODE_NO_WORLD)
-                table = self._by_name[name] = Table(self._pool.acquire())
-            table.mailboxes[session] = queue.SimpleQueue()
+                table = self._by_name[name] = Table()
+            table.mailboxes[stream], table.connected[stream] = queue.SimpleQueue(), connected
         try:
+            with table.starting:
+                table.worker = table.worker or self._pool.acquire(opening.env_id, connected)
             yield table
         finally:
-            with contextlib.suppress(WorkerLost):
-                table.exchange(Frame(Kind.UNSEAT, session), self._timeout)
+            if table.worker:
+                with contextlib.suppress(WorkerLost):
+                    table.exchange(Frame(Kind.UNSEAT, stream), self._timeout, table.attended)
             with self._lock:
-                del table.mailboxes[session]
-                if not table.mailboxes:
-                    self._pool.release(table.worker)
-                    if self._by_name.get(name) is table:
-                        del self._by_name[name]
+                del table.mailboxes[stream], table.connected[stream]
+                last = not table.mailboxes
+                if last and self._by_name.get(name) is table:
+                    del self._by_name[name]
+            if last and table.worker:
+                self._pool.release(table.worker)

@@ -13,7 +13,7 @@ from env_service.wire.endpoints import PARENT_VARIABLE
 from env_service.wire.errors import InputError, ServerUnavailable
 
 _START_SECONDS = 90.0
-_STOP_SECONDS = 10.0
+_STOP_SECONDS = 15.0
 
 
 class LocalServer:

@@ -21,9 +21,11 @@ class Stream:
     Dropping it closes it, so that the server gets its slot back.
     """
 
-    def __init__(self, address: str, access: ClientAccess, *, authority: str | None = None) -> None:
+    def __init__(
+        self, address: str, access: ClientAccess, *, authority: str | None = None, token: str | None = None
+    ) -> None:
         self.address = address
-        self._channel = Channel(address, access, authority=authority)
+        self._channel = Channel(address, access, authority=authority, token=token)
         self.close = self._channel.close
         self._receiving = False
         try:

@@ -3,10 +3,10 @@ import re
 import subprocess
 import sys
 
-import psutil
 
 from agent_client.remote.embedded import LocalServer
 from tests.conftest import ROOT
+from tests.servers import kill_workers
 from tests.twins import Twins
 
 ORCHARD = ROOT / "examples/own_environment"
@@ -45,9 +45,7 @@ def test_ones_own_environment_is_served_snapshotted_and_outlives_its_workers(mon
 
         with Twins.single(server.address, "example/Orchard-v0") as twins:
             assert twins.play(25) == 2
-            (nursery,) = psutil.Process(server.pid).children()
-            for worker in nursery.children():
-                worker.kill()
+            kill_workers(server)
             for _ in range(5):
                 twins.both("step", 0)
             twins.both("reset")

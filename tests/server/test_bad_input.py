@@ -7,7 +7,8 @@ import pytest
 import agent_client
 from agent_client import Connection, InputError, ServerUnavailable, SnapshotError
 from agent_client.remote.embedded import LocalServer
-from env_service.host.slot import encode_mark
+from env_service.host.recovery.marker import VERSION_1
+from env_service.wire.values import encode_value
 from env_service.wire.actions import check_action
 from tests.conftest import TEST_ENV_MODULES
 from tests.same import assert_same
@@ -88,7 +89,7 @@ def test_only_allowed_attributes_can_be_reached_even_through_a_forged_snapshot(s
         env.reset(seed=0)
         forged = env.snapshot()
         mark = {"generator": None, "seed": 0, "changes": [("fault", False, "exit")]}
-        forged._message.parts[0].history.origins[0].state = encode_mark(mark, False)
+        forged._message.parts[0].history.origins[0].state = VERSION_1 + encode_value(mark).SerializeToString()
         with pytest.raises(SnapshotError, match="'fault' is not allowed"):
             env.restore(forged)
 

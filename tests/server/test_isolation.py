@@ -18,24 +18,23 @@ from tests.servers import eventually, kill, metric, running, workers_of
     ("fault", "cause", "restarts"),
     [("segfault", "SIGSEGV", 2), ("exit", "status 7", 2), ("sigkill", "SIGKILL", 5), ("loop", "within 1.5 s", 1)],
 )
-def test_a_fault_is_named_and_a_neighbour_in_the_same_worker_goes_on(start_server, fault, cause, restarts):
-    server, local = start_server("--workers", 1, "--step-timeout", 1.5), gymnasium.make("CartPole-v1")
+def test_a_fault_is_named_and_a_neighbour_goes_on(start_server, fault, cause, restarts):
+    server, local = start_server("--step-timeout", 1.5), gymnasium.make("CartPole-v1")
     with (
         agent_client.make("test/Walk-v0", server=server.address, fault=fault) as faulty,
         agent_client.make("CartPole-v1", server=server.address) as neighbour,
     ):
         faulty.reset(seed=0), neighbour.reset(seed=0), local.reset(seed=0)
-        (worker,) = workers_of(server)
         with pytest.raises(EnvironmentCrashed, match=f"test/Walk-v0.*{cause}"):
             faulty.step(2)
-        assert not worker.is_running()
         assert_same(neighbour.step(1), local.step(1))
         assert faulty.step(1)[1] == 1
+        assert neighbour.stats.recoveries == 0
         assert metric(server, "worker_restarts_total") == restarts
 
 
-def test_a_slow_environment_holds_up_nobody_while_there_is_room(start_server):
-    server = start_server("--workers", 2)
+def test_a_slow_environment_holds_up_nobody(start_server):
+    server = start_server("--workers", 1)
     slow = agent_client.make_vec("test/Walk-v0", server=server.address, fault="sleep")
     with agent_client.make("CartPole-v1", server=server.address) as quick:
         slow.reset(), quick.reset()
@@ -46,20 +45,20 @@ def test_a_slow_environment_holds_up_nobody_while_there_is_room(start_server):
         assert (quick.stats.recoveries, metric(server, "worker_restarts_total")) == (0, 0)
 
 
-@pytest.mark.parametrize("target", ["server", "nursery"])
+@pytest.mark.parametrize("target", ["server", "forkserver"])
 def test_no_worker_outlives_its_parents_even_in_an_endless_loop(start_server, target):
     server = start_server()
     stuck = agent_client.make_vec("test/Walk-v0", server=server.address, fault="loop")
     stuck.reset()
     stuck.step_async(np.array([2]))
     family = psutil.Process(server.pid).children(recursive=True)
-    eventually(lambda: workers_of(server)[0].status() == psutil.STATUS_RUNNING)
+    eventually(lambda: any(worker.status() == psutil.STATUS_RUNNING for worker in workers_of(server)))
     if target == "server":
         kill(server)
     else:
         psutil.Process(server.pid).children()[0].kill()
     eventually(lambda: not any(map(running, family)))
-    if target == "nursery":
+    if target == "forkserver":
         with agent_client.make("CartPole-v1", server=server.address) as env:
             assert env.reset(seed=0)[0].shape == (4,)
 

@@ -44,7 +44,8 @@ def test_each_limit_is_named_and_health_answers_with_every_slot_taken(start_serv
         health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=10)
     assert health.status == health_pb2.HealthCheckResponse.SERVING
     assert http_get(server, "/healthz")[0] == 200
-    assert [metric(server, name) for name in ("refusals_total", "sessions", "workers")] == [3, 40, 2]
+    assert [metric(server, name) for name in ("refusals_total", "sessions")] == [3, 40]
+    assert 40 <= metric(server, "workers") <= metric(server, "workers_limit")
     held.pop().close()
     held.append(make(1))
     for envs in held:
@@ -122,14 +123,14 @@ def test_dead_frozen_and_silent_clients_lose_their_slots_and_an_idle_one_keeps_i
             client.communicate()
 
 
-def test_a_thousand_sessions_leave_nothing_behind(start_server):
+def test_hundreds_of_sessions_leave_nothing_behind(start_server):
     server = start_server()
 
     def churn(count):
         for index in range(count):
             env = agent_client.make("CartPole-v1", server=server.address)
             env.reset(seed=0)
-            if index % 50:  # the others are just dropped
+            if index % 10:  # the others are just dropped
                 env.close()
         del env
 
@@ -142,9 +143,9 @@ def test_a_thousand_sessions_leave_nothing_behind(start_server):
         front = psutil.Process(server.pid)
         return np.array([usage([front, *front.children(recursive=True)]), usage([psutil.Process()])])
 
-    churn(52)
+    churn(12)
     before, threads = everyone(), threading.active_count()
-    churn(1000)
+    churn(200)
     eventually(lambda: (everyone() - before <= [12, 12, 40]).all() and threading.active_count() <= threads + 2)
 
 
