@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 
-
 from agent_client.remote.embedded import LocalServer
 from tests.conftest import ROOT
 from tests.servers import kill_workers

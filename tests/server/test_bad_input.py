@@ -8,8 +8,8 @@ import agent_client
 from agent_client import Connection, InputError, ServerUnavailable, SnapshotError
 from agent_client.remote.embedded import LocalServer
 from env_service.host.recovery.marker import VERSION_1
-from env_service.wire.values import encode_value
 from env_service.wire.actions import check_action
+from env_service.wire.values import encode_value
 from tests.conftest import TEST_ENV_MODULES
 from tests.same import assert_same
 
