@@ -10,6 +10,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 import agent_client
+from agent_client.agents.objectives import Scalarised
 from agent_client.agents.roles import Actor, Learner, Policy, Source
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Envs, Task
@@ -53,7 +54,8 @@ class Algorithm(ABC, Generic[S]):
         arguments["vectorization_mode"] = "vector_entry_point" if self.settings.batched else "sync"
         # Resetting by hand keeps final observations plain, and holds a real-time game back until the agent is ready.
         arguments.setdefault("autoreset_mode", AutoresetMode.DISABLED)
-        return cast(Envs, agent_client.make_vec(self.settings.env, count, **arguments))
+        envs = cast(Envs, agent_client.make_vec(self.settings.env, count, **arguments))
+        return cast(Envs, Scalarised(envs, self.settings.reward_weights))
 
     def make_training_envs(self) -> Envs:
         """The environments to learn in, if they are not like those for evaluation."""

@@ -7,23 +7,34 @@ import numpy as np
 from gymnasium import spaces
 
 from agent_client.errors import InputError
+from agent_client.observations import read_parts
 from agent_client.replay.records import Array
+from env_service.wire.actions import ARRAY_SPACES
 
 _SMALLEST_IMAGE = 8
 
 
 class Features:
-    """Leaves an image as it is, and flattens anything else to float32 as `gymnasium.spaces.flatten` does."""
+    """Leaves an image as it is, and flattens anything else but text to float32 as `gymnasium.spaces.flatten` does."""
 
     def __init__(self, space: gymnasium.Space[Any]) -> None:
-        _check(space)
-        self._space = space
+        self._parts = read_parts(space)
+        for part in [part.space for part in self._parts] or [space]:
+            if not isinstance(part, ARRAY_SPACES):
+                raise InputError(
+                    f"The learners need observations of a fixed size, which a {type(part).__name__} space lacks. "
+                    "Turn them into numbers with --wrappers."
+                )
         self.is_image = _is_image(space)
-        self.shape: tuple[int, ...] = tuple(space.shape or ()) if self.is_image else (spaces.flatdim(space),)
+        size = sum(spaces.flatdim(part.space) for part in self._parts)
+        self.shape: tuple[int, ...] = tuple(space.shape or ()) if self.is_image else (size,)
+        self._nested = isinstance(space, spaces.Dict | spaces.Tuple)
 
     def __call__(self, observations: Any) -> Array:
         """Encode a whole batch."""
-        return np.asarray(observations, np.uint8) if self.is_image else _flatten(self._space, observations)
+        if self._nested:
+            return np.concatenate([_flatten(part.space, part.of(observations)) for part in self._parts], axis=1)
+        return np.asarray(observations, np.uint8) if self.is_image else _flatten(self._parts[0].space, observations)
 
 
 def _is_image(space: gymnasium.Space[Any]) -> bool:
@@ -37,19 +48,7 @@ def has_colour_last(shape: tuple[int, ...]) -> bool:
     return len(shape) > 2 and shape[-1] <= 4
 
 
-def _check(space: gymnasium.Space[Any]) -> None:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            _check(part)
-    elif not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        raise InputError(f"The learners need observations of a fixed size, which a {type(space).__name__} space lacks.")
-
-
 def _flatten(space: gymnasium.Space[Any], batch: Any) -> Array:
-    if isinstance(space, spaces.Dict):
-        return np.concatenate([_flatten(part, batch[key]) for key, part in space.items()], axis=1)
-    if isinstance(space, spaces.Tuple):
-        return np.concatenate([_flatten(part, batch[index]) for index, part in enumerate(space)], axis=1)
     rows = np.asarray(batch).reshape(len(batch), -1)
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return rows.astype(np.float32)

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 _DEMOS = ("demos", "demos_subset", "demos_end")
 _ACTORS = ("actors", "synchronous", "weights_every", "queue_size")
-_NOT_WITH_SEATS = (*_DEMOS, "wrappers", "batched")
+_NOT_WITH_SEATS = (*_DEMOS, "wrappers", "batched", "reward_weights")
 _NOT_IN_TEACHING = (*_NOT_WITH_SEATS, *_ACTORS, "potential", "demos_action_table", "signed_log_reward", "schedule")
 
 ALGORITHMS = {

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from agent_client.agents.features import Features
+from agent_client.agents.objectives import weighted_sum
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Task
 from agent_client.demos.episode import Episode
@@ -35,7 +36,7 @@ class Rewards:
         """A demonstration whose rewards agree with those of the agent's own steps."""
         if episode.rewards is None:
             return episode
-        rewards = self._squashed(episode.rewards)
+        rewards = self._squashed(weighted_sum(episode.rewards, self._settings.reward_weights))
         if self._potential is not None:
             states = self._flat(episode.observations)
             terminated = (np.arange(len(episode)) == len(episode) - 1) & episode.terminated

@@ -10,6 +10,7 @@ import numpy as np
 import agent_client
 from agent_client.agents.settings import RunSettings
 from agent_client.agents.task import Task
+from agent_client.errors import InputError
 from agent_client.replay.records import Array, Mask
 
 
@@ -47,6 +48,8 @@ class Table:
 
     def step_wait(self) -> tuple[Any, Array, Mask, Mask, dict[str, Any]]:
         observations, rewards, terminations, _, infos = self._worlds.step_wait()
+        if any(reward.ndim > 1 for reward in rewards.values()):
+            raise InputError("The learners for several seats take one number as a reward. Have the game sum its own.")
         seat_terminated = self._columns(terminations) & self._present
         over: Mask = np.count_nonzero(self._columns(self._worlds.active), axis=1) == 0
         terminated = over & (seat_terminated | ~self._present).all(axis=1)

@@ -38,6 +38,8 @@ class RunSettings(DemoSettings, EnvSettings, Checked):
     """Steps from actors that may wait to be learned from. When there are more, the actors wait."""
     gamma: float = 0.99
     """The discount."""
+    reward_weights: tuple[float, ...] = ()
+    """For a vector reward: a weight for each objective. Their weighted sum is learned and logged. Left out: all 1."""
     signed_log_reward: bool = False
     """Learn from sign(r) ln(1 + |r|). Logs still show the raw return."""
     potential: PotentialSettings = field(default_factory=PotentialSettings)
@@ -80,6 +82,8 @@ class RunSettings(DemoSettings, EnvSettings, Checked):
                 raise InputError(f"{name} must be a tuple, such as ({value!r},).")
             if isinstance(kind, type) and is_dataclass(kind) and not is_dataclass(value):
                 raise InputError(f"{name} must be {kind.__name__}, not {type(value).__name__}.")
+        if not all(map(math.isfinite, self.reward_weights)):
+            raise InputError(f"--reward-weights must be finite numbers, not {self.reward_weights}.")
 
     @property
     def slots(self) -> int:

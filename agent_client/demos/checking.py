@@ -11,7 +11,6 @@ from agent_client.demos.episode import Rows
 from agent_client.demos.formats.draft import Draft
 from agent_client.errors import InputError
 
-_ANY_REWARD = spaces.Box(-np.inf, np.inf, (), np.float64)
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,20 @@ def checked_observations(draft: Draft, space: Space[Any]) -> Rows:
 
 
 def checked_actions(draft: Draft, space: Space[Any]) -> Rows:
-    return _conform(draft.actions, space, _Place(draft, draft.names[1]))
+    # An environment was given these beyond its Box, and a learner can only come as near as the bounds.
+    beyond = isinstance(space, spaces.Box) and draft.recorded_here and draft.game and draft.game.action_space == space
+    actions = _conform(draft.actions, space, _Place(draft, draft.names[1]), bounded=not beyond)
+    return np.clip(actions, space.low, space.high) if beyond and isinstance(space, spaces.Box) else actions
 
 
 def checked_rewards(draft: Draft) -> NDArray[np.float64] | None:
-    return None if draft.rewards is None else _conform(draft.rewards, _ANY_REWARD, _Place(draft, draft.names[2]))
+    if draft.rewards is None:
+        return None
+    # Only Minari's files, which describe their game, can tell objectives from columns that are there by mistake.
+    shape = tuple(size for size in draft.rewards.shape[1:] if size != 1) if draft.game else ()
+    space = spaces.Box(-np.inf, np.inf, shape, np.float64)
+    rewards: NDArray[np.float64] = _conform(draft.rewards, space, _Place(draft, draft.names[2]))
+    return rewards
 
 
 def _conform(rows: Rows, space: Space[Any], place: _Place, bounded: bool = True) -> Rows:

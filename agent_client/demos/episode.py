@@ -20,7 +20,7 @@ class Episode:
     actions: Rows
     """T rows."""
     rewards: NDArray[np.float64] | None
-    """(T,); None where the recording has none."""
+    """(T,), or (T, objectives); None where the recording has none."""
     terminated: bool
     """True if the game ended; False if it was cut short, so that a learner bootstraps from the last observation."""
     source: str = ""
@@ -33,6 +33,7 @@ class Episode:
 
     @property
     def total_reward(self) -> float | None:
+        """Over the objectives too, if there are several."""
         return None if self.rewards is None else float(self.rewards.sum())
 
 

@@ -19,6 +19,7 @@ from agent_client.demos.game import Game
 from agent_client.demos.settings import DemoSettings, ReadingSettings
 from agent_client.errors import InputError
 from agent_client.extras import require_train_extra
+from agent_client.observations import read_parts
 from agent_client.shaping.potential import StatePotential
 from agent_client.shaping.settings import PotentialSettings, as_paths
 
@@ -87,7 +88,7 @@ def load_potential(settings: PotentialSettings, game: Game, *, action_table: str
         radius=settings.radius,
     )
     # Columns that do not fit fail now, not in training.
-    potential(np.zeros((1, spaces.flatdim(game.observation_space))))
+    potential(np.zeros((1, sum(spaces.flatdim(part.space) for part in read_parts(game.observation_space)))))
     return potential
 
 
@@ -166,4 +167,5 @@ def _implied_space(drafts: list[Draft], part: str) -> Space[Any]:
 def _flatten(rows: Rows, space: Space[Any]) -> Any:
     if isinstance(space, spaces.Box):
         return rows
-    return np.array([spaces.flatten(space, take(rows, row)) for row in range(len(next(leaves(rows))))])
+    columns = [[spaces.flatten(part.space, row) for row in part.of(rows)] for part in read_parts(space)]
+    return np.concatenate(columns, axis=1)

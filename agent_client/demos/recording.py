@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import Env, Space, spaces
+from numpy.typing import NDArray
 
 from agent_client.demos.episode import Episode, Rows, leaves
 from agent_client.demos.formats.draft import MAX_FILE_BYTES
@@ -18,6 +19,7 @@ from agent_client.demos.game import Game
 from agent_client.demos.scripted.registry import Policy, scripted_policy
 from agent_client.errors import EpisodeLost, InputError, LimitError, StepwireError
 from agent_client.extras import require_train_extra
+from agent_client.remote.requests import plain_action
 
 _log = logging.getLogger(__name__)
 
@@ -77,7 +79,8 @@ def record(
     size = 0
     with MinariWriter(Path(out), Game.of(env), origin=origin, spec=env.spec, recorded=True) as writer:
         for episode in play(env, policy, episodes=episodes, seed=seed):
-            size += sum(array.nbytes for array in leaves((episode.observations, episode.actions))) + 10 * len(episode)
+            arrays = leaves((episode.observations, episode.actions, episode.rewards))
+            size += sum(array.nbytes for array in arrays) + 2 * len(episode)
             if size > MAX_FILE_BYTES:
                 raise LimitError(
                     f"A dataset holds at most {MAX_FILE_BYTES:,} bytes. {out} keeps {len(summaries)} episodes; "
@@ -122,14 +125,20 @@ def _play_one(env: Env[Any, Any], policy: Policy, seed: int) -> Episode:
         action = policy(observation)
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
-        actions.append(copy.deepcopy(info.get("executed_action", action)))
-        rewards.append(float(reward))
+        actions.append(copy.deepcopy(plain_action(info.get("executed_action", action))))
+        rewards.append(np.array(reward, np.float64).squeeze())
         if terminated or truncated:
             break
     else:
         _log.warning("Truncated the episode with seed %d at %d steps, the most that one may hold.", seed, limit)
     stacked = _stack(observations, env.observation_space), _stack(actions, env.action_space)
-    return Episode(*stacked, np.array(rewards), bool(terminated), f"seed {seed}", seed)
+    return Episode(*stacked, _stack_rewards(rewards), bool(terminated), f"seed {seed}", seed)
+
+
+def _stack_rewards(rewards: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """An environment with several objectives may still pay a plain 0."""
+    shape = max(rewards, key=np.size).shape
+    return np.array([np.broadcast_to(reward, shape) for reward in rewards] if shape else rewards)
 
 
 def _stack(items: Sequence[Any], space: Space[Any]) -> Rows:

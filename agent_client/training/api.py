@@ -17,7 +17,7 @@ from agent_client.remote.connection import Connection
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.monitor import Monitor
 from agent_client.training.checkpoint import read_checkpoint
-from agent_client.training.config import describe, from_description
+from agent_client.training.config import describe, from_stored
 from agent_client.training.distributed.settings import Listen
 from agent_client.training.loop import run_loop
 from agent_client.training.progress import Callback, Progress
@@ -80,7 +80,7 @@ def continue_run(
                 f"{folder.checkpoint} holds only a policy, as {folder.best.name} does. "
                 "`eval` can score it, but training cannot go on from it."
             )
-        settings = from_description(saved["run"])
+        settings = from_stored(saved["run"], folder.path)
         if steps is not None and steps < min(settings.steps, saved["progress"]["steps"]):
             raise InputError(f"--steps is the new total, and the run has already taken {saved['progress']['steps']:,}.")
         given = {name: value for name, value in {**changes, "steps": steps}.items() if value is not None}

@@ -54,6 +54,18 @@ def from_description(description: Mapping[str, Any]) -> RunSettings:
     return _build(ALGORITHMS[name].settings, description["settings"], "")
 
 
+def from_stored(description: Mapping[str, Any], folder: Path) -> RunSettings:
+    """A run folder may come from a stranger, so it cannot have code of its own imported."""
+    settings = from_description(description)
+    for module in settings.wrapper_modules():
+        if Path(*module.split(".")).resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"The run names a wrapper in {module}, which lies in the run's own folder and is not imported. "
+                "If you trust that code, move the run's files into a folder of their own."
+            )
+    return settings
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}

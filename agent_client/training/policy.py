@@ -17,7 +17,7 @@ from agent_client.agents.task import Task
 from agent_client.errors import InputError
 from agent_client.saving import State
 from agent_client.training.checkpoint import read_checkpoint
-from agent_client.training.config import from_description
+from agent_client.training.config import from_stored
 from agent_client.training.run_folder import RunFolder
 
 
@@ -42,7 +42,7 @@ def read_policy(run_dir: str | Path, best: bool = False) -> State:
 def read_trained(run_dir: str | Path, best: bool, adjust: Callable[[RunSettings], RunSettings]) -> Trained:
     """`adjust` changes the run's settings, such as its device."""
     saved = read_policy(run_dir, best)
-    algorithm = algorithm_for(adjust(from_description(saved["run"])))
+    algorithm = algorithm_for(adjust(from_stored(saved["run"], Path(run_dir))))
     task = Task.from_state(saved["task"])
     with torch.random.fork_rng(devices=[]):  # The caller's draws are not ours to use up.
         policy = algorithm.make_policy(task)

@@ -8,6 +8,7 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
+from agent_client.agents.objectives import objectives_of, require_weight_for_each
 from agent_client.agents.registry import algorithm_for, name_of
 from agent_client.agents.rewards import Rewards
 from agent_client.agents.roles import DemonstrationLearner, Source, Statistics
@@ -16,6 +17,7 @@ from agent_client.agents.task import Envs, Task
 from agent_client.demos import Game
 from agent_client.demos.loading import load_demos, load_potential
 from agent_client.errors import InputError
+from agent_client.observations import parts_of
 from agent_client.saving import State
 from agent_client.telemetry.run_log import RunLog
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
@@ -66,6 +68,7 @@ class Run:
         self.task = Task.of(envs)
         if saved:
             Task.from_state(saved["task"]).require_same(self.task)
+        _note_what_is_learned_from(envs, settings)
         stack.enter_context(torch_threads(settings.threads))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(others.integers(2**63)))
@@ -147,6 +150,15 @@ class Run:
             return collector
         with closing(envs):
             return ActorSource(self, listen, Intake.like(collector, self.task.action_space))
+
+
+def _note_what_is_learned_from(envs: Envs, settings: RunSettings) -> None:
+    if unread := [part.name for part in parts_of(envs.single_observation_space) if part.left_out and part.keys]:
+        _log.info("The learner reads only numbers, and leaves out %s.", ", ".join(unread))
+    if objectives := objectives_of(envs):
+        require_weight_for_each(objectives, settings.reward_weights)
+        if objectives > 1 and not settings.reward_weights:
+            _log.info("The reward's %d objectives are summed. --reward-weights gives each a weight.", objectives)
 
 
 @contextmanager

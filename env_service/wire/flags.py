@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from typing import Any
 
 from tyro.conf import UseAppendAction
@@ -12,6 +13,7 @@ Words = UseAppendAction[tuple[tuple[str, ...], ...]]
 """Takes several words, and may be given several times."""
 
 _WORDS = {"true": True, "false": False, "null": None, "inf": math.inf, "-inf": -math.inf}
+_MODULE = re.compile(r"[\w.]+:")
 
 
 def parse_argument(text: str) -> tuple[str, Any]:
@@ -28,12 +30,13 @@ def parse_wrapper(text: str) -> tuple[str, dict[str, Any]]:
     def value_of(node: ast.expr) -> Any:
         return _WORDS[node.id] if isinstance(node, ast.Name) else ast.literal_eval(node)
 
+    module = found[0] if (found := _MODULE.match(text.strip())) else ""
     try:
-        match ast.parse(text.strip(), mode="eval").body:
+        match ast.parse(text.strip().removeprefix(module), mode="eval").body:
             case ast.Name(id=name):
-                return name, {}
+                return module + name, {}
             case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords) if all(item.arg for item in keywords):
-                return name, {str(item.arg): value_of(item.value) for item in keywords}
+                return module + name, {str(item.arg): value_of(item.value) for item in keywords}
     except (ValueError, SyntaxError, TypeError, KeyError):
         pass
     raise InputError(

@@ -52,7 +52,9 @@ class Chatty(gymnasium.Env):
 
     metadata: ClassVar = {"render_modes": [], "stage": Stage.EARLY}
 
-    def __init__(self, reward=None, custom=False):
+    def __init__(self, reward=None, custom=False, declared=False):
+        if declared:
+            self.reward_space = spaces.Box(-9, 9, (len(reward),))
         self.observation_space = Gear() if custom else spaces.Discrete(3, start=1)
         self.action_space = Gear() if custom else spaces.Discrete(3, start=1)
         self.reward = reward
@@ -101,7 +103,7 @@ class ChattyPair(pettingzoo.ParallelEnv):
 
 
 class Doubled(gymnasium.RewardWrapper):
-    def __init__(self, env, factor=2, label=""):
+    def __init__(self, env, factor=2):
         super().__init__(env)
         self.factor = factor
 

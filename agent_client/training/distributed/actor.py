@@ -1,6 +1,7 @@
 """An actor's process: the collector of an ordinary run, with its learner at the other end of a link."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -12,7 +13,7 @@ import torch
 from agent_client.agents.registry import algorithm_for
 from agent_client.agents.rewards import Rewards
 from agent_client.agents.task import Task
-from agent_client.errors import ProtocolError, ServerUnavailable, StepwireError
+from agent_client.errors import InputError, ProtocolError, ServerUnavailable, StepwireError
 from agent_client.telemetry.exporter import Exporter
 from agent_client.training.collector import Collector
 from agent_client.training.config import from_description
@@ -35,11 +36,12 @@ _FAREWELL_SECONDS = 3.0
 
 
 def play_for(settings: ActorSettings, link: Link | None = None) -> None:
-    """Play until the run is finished, or SIGINT or SIGTERM comes."""
+    """Play until the run is finished, or SIGINT or SIGTERM comes. A learner's own child brings its `link`."""
+    may_import = bool(link or settings.server or os.environ.get("STEPWIRE_SERVER"))  # a named server decides for itself
     link = link or Link(settings.learner, settings.connection, settings.learner_timeout)
     with deferred_signals() as link.check_signals, closing(link), ExitStack() as stack:
         try:
-            _Player(settings, link, stack).play()
+            _Player(settings, link, stack, may_import).play()
         except RunFinished:
             _log.info("The run is finished.")
         except Interrupted as signal:
@@ -47,11 +49,16 @@ def play_for(settings: ActorSettings, link: Link | None = None) -> None:
 
 
 class _Player:
-    def __init__(self, own: ActorSettings, link: Link, stack: ExitStack) -> None:
+    def __init__(self, own: ActorSettings, link: Link, stack: ExitStack, may_import: bool) -> None:
         joined = link.join()
         with self._reading("settings"):
             setup = read_state(joined.setup, "setup")
             run, task = from_description(setup["run"]), Task.from_state(setup["task"])
+        if (modules := run.wrapper_modules()) and not may_import:
+            raise InputError(
+                f"The run's wrappers need {modules[0]}, which an actor does not import at a learner's word. "
+                "Start a server with --allow-wrapper, and name it with --server."
+            )
         # Where this process connects to, and with which credentials, is never the learner's to say.
         self._settings = settings = replace(
             run, server=own.server, connection=own.connection, device=own.device, num_envs=own.num_envs or run.num_envs

@@ -1,0 +1,41 @@
+"""The parts of an observation that learners and potentials read, and those that they leave out."""
+
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gymnasium import Space, spaces
+
+from env_service.wire.stand_ins import OpaqueSpace
+
+
+class Part(NamedTuple):
+    """A space within Dicts and Tuples."""
+
+    keys: tuple[Any, ...]
+    space: Space[Any]
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.keys)
+
+    @property
+    def left_out(self) -> bool:
+        return isinstance(self.space, spaces.Text | OpaqueSpace)
+
+    def of(self, observations: Any) -> Any:
+        return functools.reduce(operator.getitem, self.keys, observations)
+
+
+def parts_of(space: Space[Any], keys: tuple[Any, ...] = ()) -> Iterator[Part]:
+    """In the order in which `gymnasium.spaces.flatten` joins them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from parts_of(inner, (*keys, key))
+    else:
+        yield Part(keys, space)
+
+
+def read_parts(space: Space[Any]) -> list[Part]:
+    return [part for part in parts_of(space) if not part.left_out]
