@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agent_client.errors import InputError
-from agent_client.observations import read_parts
+from agent_client.observations import parts_of, read_parts
 from agent_client.replay.records import Array
 from env_service.wire.actions import ARRAY_SPACES
 
@@ -19,7 +19,7 @@ class Features:
 
     def __init__(self, space: gymnasium.Space[Any]) -> None:
         self._parts = read_parts(space)
-        for part in [part.space for part in self._parts] or [space]:
+        for part in [each.space for each in self._parts or parts_of(space)] or [space]:
             if not isinstance(part, ARRAY_SPACES):
                 raise InputError(
                     f"The learners need observations of a fixed size, which a {type(part).__name__} space lacks. "

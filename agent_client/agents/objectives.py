@@ -24,7 +24,8 @@ def weighted_sum(rewards: Array, weights: Sequence[float]) -> Array:
 def require_weight_for_each(objectives: int, weights: Sequence[float]) -> None:
     if weights and len(weights) != objectives:
         raise InputError(
-            f"--reward-weights needs one number for each objective. It has {len(weights)}, and the reward has {objectives}."
+            f"--reward-weights needs one number for each objective. "
+            f"It has {len(weights)}, and the reward has {objectives}."
         )
 
 

@@ -12,7 +12,6 @@ from agent_client.demos.formats.draft import Draft
 from agent_client.errors import InputError
 
 
-
 @dataclass(frozen=True)
 class _Place:
     draft: Draft

@@ -167,5 +167,5 @@ def _implied_space(drafts: list[Draft], part: str) -> Space[Any]:
 def _flatten(rows: Rows, space: Space[Any]) -> Any:
     if isinstance(space, spaces.Box):
         return rows
-    columns = [[spaces.flatten(part.space, row) for row in part.of(rows)] for part in read_parts(space)]
+    columns: Any = [[spaces.flatten(part.space, row) for row in part.of(rows)] for part in read_parts(space)]
     return np.concatenate(columns, axis=1)

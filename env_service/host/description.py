@@ -45,7 +45,7 @@ def _spec_fields(spec: EnvSpec, out: pb.OpenResponse) -> dict[str, Any]:
 
 
 def _sendable(mapping: Mapping[str, Any], name: str, out: pb.OpenResponse) -> dict[str, Any]:
-    kept = {}
+    kept: dict[str, Any] = {}
     for key, value in mapping.items():
         try:
             kept |= to_plain({key: value}, name)

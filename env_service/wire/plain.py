@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, OrderedDict, UserList, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, MappingView, Set
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, Set, ValuesView
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -124,7 +124,7 @@ class _Walk:
             return GraphInstance(*each(value))
         if isinstance(value, tuple):
             return tuple(each(value))
-        if isinstance(value, list | UserList | MappingView):
+        if isinstance(value, list | UserList | KeysView | ValuesView | ItemsView):
             return each(value)
         if isinstance(value, deque):
             return Typed(each(value), PythonType(deque=PythonType.Deque(max_length=value.maxlen)))

@@ -111,6 +111,22 @@ class Doubled(gymnasium.RewardWrapper):
         return self.factor * reward
 
 
-gymnasium.register("test/Chatty-v0", Chatty, disable_env_checker=True)
+class ChattyBatch(gymnasium.vector.VectorEnv):
+    """The batched form, with one info for all its games."""
+
+    def __init__(self, num_envs):
+        self.num_envs = num_envs
+        self.single_observation_space = self.single_action_space = Gear()
+        self.observation_space = self.action_space = spaces.MultiDiscrete([3] * num_envs, start=[1] * num_envs)
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(self.num_envs, int), rich_info(0)
+
+    def step(self, actions):
+        ends = np.zeros(self.num_envs, bool)
+        return actions, np.ones(self.num_envs), ends, ends, rich_info(1)
+
+
+gymnasium.register("test/Chatty-v0", Chatty, vector_entry_point=ChattyBatch, disable_env_checker=True)
 pettingzoo.register("parallel", "test/ChattyPair-v0", ChattyPair)
 pettingzoo.register("aec", "test/ChattyPair-v0", lambda: pettingzoo.utils.parallel_to_aec(ChattyPair()))

@@ -62,6 +62,14 @@ def test_a_vector_over_two_sessions_through_a_kill(victim, warned):
     assert warned() == paths()
 
 
+def test_a_batched_form(server, warned):
+    with agent_client.make_vec("test/Chatty-v0", 2, server=server, vectorization_mode="vector_entry_point") as envs:
+        assert envs.single_action_space == GEARS
+        check(envs.reset()[1], 0)
+        check(envs.step(np.array([1, 3]))[4], 1)
+    assert warned() == paths()
+
+
 def test_games(server, warned):
     with agent_client.make_parallel("test/ChattyPair-v0", server=server) as game:
         game.reset()

@@ -60,7 +60,10 @@ def test_a_run_whose_server_is_killed_ends_with_the_very_weights(settings, famil
     assert read_history(whole).of_kind("episode") == read_history(broken).of_kind("episode")
 
 
-@pytest.mark.parametrize(("algorithm", "env_id", "pretraining"), [("dqn", GRID, ("--pretrain-updates", 2)), ("ddpg", CONTROL, ())])
+@pytest.mark.parametrize(
+    ("algorithm", "env_id", "pretraining"),
+    [("dqn", GRID, ("--pretrain-updates", 2)), ("ddpg", CONTROL, ("--clone-updates", 2, "--critic-updates", 2))],
+)
 def test_the_commands(algorithm, env_id, pretraining, families, tmp_path, capsys):
     run, demos = tmp_path / "run", tmp_path / "demos"
     env = "--env", env_id, "--server", families, "--env-args", "max_episode_steps=10"
@@ -81,7 +84,10 @@ def test_a_grid_too_small_for_convolutions(small, families):
 
 def test_text_is_left_out_wherever_it_is():
     space = spaces.Dict(a=spaces.Tuple([spaces.Text(3), spaces.Discrete(2)]), b=spaces.Box(0, 9, ()))
-    assert Features(space)({"a": (("x", "y"), np.array([1, 0])), "b": np.array([4, 5])}).tolist() == [[0, 1, 4], [1, 0, 5]]
+    assert Features(space)({"a": (("x", "y"), np.array([1, 0])), "b": np.array([4, 5])}).tolist() == [
+        [0, 1, 4],
+        [1, 0, 5],
+    ]
     with pytest.raises(InputError, match="Text space lacks"):
         Features(spaces.Text(3))
 

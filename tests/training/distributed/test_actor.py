@@ -100,6 +100,13 @@ def test_an_actor_refuses_what_it_cannot_use(start_learner, server, monkeypatch,
         play_for(ActorSettings(learner=start_learner().address, server=server))
 
 
+def test_an_actor_imports_no_wrapper_at_the_learners_word(start_learner, start_server):
+    name = "tests.envs.ordinary:Doubled"
+    learner = start_learner(server=start_server("--allow-wrapper", name).address, wrappers=(name,))
+    with pytest.raises(InputError, match="does not import at a learner's word"):
+        play_for(ActorSettings(learner=learner.address))
+
+
 @pytest.fixture
 def settings_of(server, tmp_path):
     common = {"server": server, "run_dir": tmp_path / "run", "num_envs": 2, "batch_size": 8, "eval_episodes": 0}
