@@ -25,7 +25,7 @@ import psutil
 import tyro
 from chaos_client import Board, play
 
-from agent_client.remote.embedded import LocalServer
+from env_service.wire.local_server import LocalServer
 
 KINDS = ("kill server", "kill two servers", "kill worker", "freeze server", "freeze worker", "drain server")
 PATIENCE_SECONDS = 120

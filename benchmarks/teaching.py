@@ -16,10 +16,10 @@ from scipy import stats
 
 from agent_client.agents.hmat.settings import HmatSettings
 from agent_client.agents.lectr.settings import LectrSettings
-from agent_client.remote.embedded import LocalServer
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train_or_resume
 from agent_client.training.config import read_config
+from env_service.wire.local_server import LocalServer
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BOX_PUSH, CORRIDOR = "stepwire/BoxPush-v0", "stepwire/Corridor-v0"

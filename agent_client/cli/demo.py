@@ -19,8 +19,8 @@ from agent_client.demos import Game, play, record, scripted_policy
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import InputError, StepwireError
 from agent_client.remote.connection import Connection
-from agent_client.remote.embedded import LocalServer
 from agent_client.training.run_folder import RunFolder
+from env_service.wire.local_server import LocalServer
 
 _log = logging.getLogger(__name__)
 

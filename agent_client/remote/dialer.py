@@ -131,7 +131,7 @@ class Dialer:
         """Adds the seconds that its replay took to `replays`."""
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
-        line = Line(Stream(target.address, access, authority=target.authority))
+        line = Line(Stream(target.address, access, authority=target.authority, token=target.token))
         try:
             line.opened = self._ask(line, self._opening(recipe)).open
             if journal and (journal.checksums is not None or journal.gaps):

@@ -1,32 +1,67 @@
-"""The private server, which a client starts for itself when it is given no address."""
+"""The private server: the one that a process gets if it names none. It takes no other client, so it refuses nothing."""
 
 import atexit
+import contextlib
 import os
+import secrets
+import socket
+import tempfile
 import threading
 
+from agent_client.errors import ServerUnavailable
+from agent_client.remote.self_fork import fork_self
+from env_service.wire import control, offers
 from env_service.wire.local_server import LocalServer
 from env_service.wire.v1 import environment_pb2 as pb
 
-_PRIVATE_FLAGS = {
-    "--import": "STEPWIRE_IMPORT",
-    "--allow-attr": "STEPWIRE_ALLOW_ATTR",
-    "--allow-arg": "STEPWIRE_ALLOW_ARG",
-}
-_private: dict[tuple[object, ...], LocalServer] = {}
+_OFFER_SECONDS = 10.0
+_LISTS = {"--import": "STEPWIRE_IMPORT", "--trust": "STEPWIRE_TRUST", "--one-per-process": "STEPWIRE_ONE_PER_PROCESS"}
+_SWITCHES = {"--strict-actions": "STEPWIRE_STRICT_ACTIONS"}
+
+
+class PrivateServer(LocalServer):
+    def __init__(self, *arguments: str) -> None:
+        self.token = secrets.token_hex(32)
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(_OFFER_SECONDS)
+        self._offering = threading.Lock()
+        # Only this user can read the file, and it is gone once the server has read it.
+        with theirs, tempfile.NamedTemporaryFile("w", prefix="stepwire-token-") as file:
+            print(self.token, file=file, flush=True)
+            super().__init__("--grace", "0", "--token-file", file.name, *arguments, to_owner=theirs)
+
+    def offer(self, env_id: str) -> None:
+        """Make the next session of this id get the environment that this process would make now."""
+        offer = offers.describe(env_id)
+        try:
+            with self._offering, contextlib.ExitStack() as sockets:
+                fork = [] if offer else [sockets.enter_context(fork_self()).fileno()]
+                receipt, theirs = map(sockets.enter_context, socket.socketpair())
+                with theirs:
+                    control.send(self._socket, offer or {"env_id": env_id}, [theirs.fileno(), *fork])
+                receipt.settimeout(_OFFER_SECONDS)
+                control.receive(receipt)
+        except (OSError, EOFError) as error:
+            raise ServerUnavailable(f"it could not be offered {env_id} ({str(error) or 'it has ended'})") from None
+
+    def close(self) -> None:
+        super().close()
+        self._socket.close()
+
+
+_servers: dict[tuple[int, tuple[str, ...]], PrivateServer] = {}  # by their owner's process id, and their arguments
 _lock = threading.Lock()
 
 
-def private_address() -> str:
-    """The address of this process's own server, which is started if it is not running."""
-    arguments = ["--grace", "0"]
-    for flag, variable in _PRIVATE_FLAGS.items():
-        if words := os.environ.get(variable, "").replace(",", " ").split():
-            arguments += [flag, *words]
-    key = (os.getpid(), *arguments)
+def private_server() -> PrivateServer:
+    """This process's own, which is started if it is not running."""
+    key = (os.getpid(), _arguments())
     with _lock:
-        if key not in _private or _private[key].process.poll() is not None:
-            _private[key] = LocalServer(*arguments)
-        return _private[key].address
+        if key in _servers and _servers[key].process.poll() is not None:
+            _servers.pop(key).close()
+        if key not in _servers:
+            _servers[key] = PrivateServer(*key[1])
+        return _servers[key]
 
 
 def private_advice(error: pb.Error) -> str:
@@ -35,13 +70,29 @@ def private_advice(error: pb.Error) -> str:
         return " This is a private server, which other programs cannot find: give every player the same `server`."
     named = [
         f" This is a private server: ${name} is its {flag}."
-        for flag, name in _PRIVATE_FLAGS.items()
+        for flag, name in (_LISTS | _SWITCHES).items()
         if flag in error.message
     ]
     return "".join(named) if error.code != pb.ERROR_CODE_ENVIRONMENT else ""
 
 
+def _arguments() -> tuple[str, ...]:
+    arguments = [flag for flag, name in _SWITCHES.items() if os.environ.get(name, "").lower() in ("1", "true")]
+    for flag, name in _LISTS.items():
+        if words := os.environ.get(name, "").replace(",", " ").split():
+            arguments += [flag, *words]
+    return tuple(arguments)
+
+
 @atexit.register
-def _close_private_servers() -> None:
-    for server in _private.values():
+def _close_all() -> None:
+    for server in _servers.values():
         server.close()
+
+
+def _unlock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock)  # another thread may have been starting a server

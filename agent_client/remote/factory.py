@@ -1,6 +1,5 @@
 """`make` and `make_vec`."""
 
-import copy
 import functools
 from collections.abc import Sequence
 from typing import Any, cast
@@ -16,7 +15,7 @@ from agent_client.remote.env import RemoteEnv
 from agent_client.remote.replicas import Replicas
 from agent_client.remote.requests import WrapperRequest
 from agent_client.remote.session import Session
-from agent_client.remote.stats import RemoteStats
+from agent_client.remote.splitting import open_split
 from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv
 from env_service.wire.autoreset import AUTORESET_CODES
 from env_service.wire.v1 import environment_pb2 as pb
@@ -33,7 +32,7 @@ def make(
     """Open an environment on a server. It behaves like `gymnasium.make(env_id, **env_kwargs)`.
 
     Args:
-        env_id: An id that the server offers.
+        env_id: An id that the server offers. The private server offers what this process has registered.
         server: "host:port", or a list of replicas. By default `$STEPWIRE_SERVER`, else a private server on loopback.
         wrappers: Gymnasium wrappers to apply on the server, innermost first: names, or (name, arguments) pairs.
         connection: Credentials, deadlines and recovery.
@@ -45,7 +44,7 @@ def make(
         # The window belongs on this machine, and not on the server.
         return cast(RemoteEnv, gymnasium.wrappers.HumanRendering(remake(render_mode="rgb_array")))
     recipe = requests.recipe(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
-    return RemoteEnv(Session(Dialer(recipe, Replicas(server), connection or Connection())), remake)
+    return RemoteEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())), remake)
 
 
 def make_vec(
@@ -62,7 +61,8 @@ def make_vec(
     """Open `num_envs` environments that step in one message. They behave like a `SyncVectorEnv`.
 
     They are split evenly over the addresses in `server`, each of which is also a replica for the others. An address
-    that is listed twice gets two shares, which its server steps in two workers.
+    that is listed twice gets two shares, which its server steps in two workers. If a process can hold only one such
+    environment, each gets a session and a worker of its own.
 
     `vectorization_mode="vector_entry_point"` asks for the environment's own batched form, which is not split.
     The other arguments are those of `make`.
@@ -78,15 +78,11 @@ def make_vec(
             f"autoreset_mode must be an AutoresetMode or one of {known}, not {autoreset_mode!r}."
         ) from None
 
-    replicas, batched = Replicas(server), mode == "vector_entry_point"
+    replicas, batched = Replicas(server, env_id), mode == "vector_entry_point"
     whole = requests.recipe(env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs, num_envs)
     shards = 1 if batched else min(max(len(replicas.addresses), 1), whole.num_envs)
-    sessions, stats = [], RemoteStats()
-    for index in range(shards):
-        recipe = copy.deepcopy(whole)
-        recipe.num_envs, recipe.autoreset = len(range(index, num_envs, shards)), autoreset
-        dialer = Dialer(recipe, replicas, connection or Connection(), index if shards > 1 else None)
-        sessions.append(Session(dialer, stats))
+    whole.autoreset = autoreset
+    sessions = open_split(whole, shards, replicas, connection or Connection())
 
     remake = functools.partial(make, env_id, server=server, wrappers=wrappers, connection=connection, **env_kwargs)
     return (RemoteBatchedEnv if batched else RemoteVectorEnv)(sessions, remake)

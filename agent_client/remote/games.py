@@ -144,7 +144,7 @@ def make_parallel(
 ) -> RemoteParallelEnv:
     """Open a game that behaves like `pettingzoo.make("parallel", env_id, **env_kwargs)`. See `make` for the rest."""
     recipe = requests.recipe(env_id, pb.FORM_PARALLEL, (), env_kwargs)
-    return RemoteParallelEnv(Session(Dialer(recipe, Replicas(server), connection or Connection())))
+    return RemoteParallelEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())))
 
 
 def make_aec(
@@ -152,4 +152,4 @@ def make_aec(
 ) -> RemoteAECEnv:
     """Open a game that behaves like `pettingzoo.make("aec", env_id, **env_kwargs)`. See `make` for the rest."""
     recipe = requests.recipe(env_id, pb.FORM_AEC, (), env_kwargs)
-    return RemoteAECEnv(Session(Dialer(recipe, Replicas(server), connection or Connection())))
+    return RemoteAECEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())))

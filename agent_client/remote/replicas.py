@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from agent_client.errors import InputError
-from agent_client.remote.embedded import private_address
+from agent_client.errors import InputError, ServerUnavailable
+from agent_client.remote.embedded import private_server
 from env_service.wire.endpoints import join_address, split_address
 
 Item = TypeVar("Item")
@@ -27,12 +27,15 @@ class Target(NamedTuple):
     """An IP address and a port."""
     authority: str
     """The name and port that it was found by, which TLS verifies."""
+    token: str | None = None
+    """That of a private server."""
 
 
 class Replicas:
     """The servers that a client was given. None at all stands for its private server."""
 
-    def __init__(self, server: str | Sequence[str] | None) -> None:
+    def __init__(self, server: str | Sequence[str] | None, env_id: str) -> None:
+        self._env_id = env_id
         given = os.environ.get("STEPWIRE_SERVER") or None if server is None else server
         names = [given] if isinstance(given, str) else given or ()
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
@@ -47,8 +50,7 @@ class Replicas:
     def targets(self, preferred: int | None, problems: dict[str, str]) -> list[Target]:
         """Resolve afresh, so that new replicas are found. Those of address number `preferred` come first."""
         if not self.addresses:
-            address = private_address()
-            return [Target(address, address)]
+            return self._private_target(problems)
         turn = next(_turns)
         found = []
         for name in _rotated(self.addresses, turn if preferred is None else preferred):
@@ -59,6 +61,15 @@ class Replicas:
                 problems[name] = f"the name {split_address(name)[0]} does not resolve"
         now = time.monotonic()
         return sorted(dict.fromkeys(found), key=lambda target: _shunned_until.get(target.address, 0) > now)
+
+    def _private_target(self, problems: dict[str, str]) -> list[Target]:
+        server = private_server()
+        try:
+            server.offer(self._env_id)
+        except ServerUnavailable as error:
+            problems[server.address] = str(error)
+            return []
+        return [Target(server.address, server.address, server.token)]
 
 
 def shun(address: str) -> None:

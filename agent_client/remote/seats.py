@@ -126,7 +126,7 @@ def _sit(
     if not (isinstance(world, str) and isinstance(seat, str)):
         raise InputError(f"A world and a seat are named by text, not {world!r} and {seat!r}.")
     recipe.seat.CopyFrom(SeatRequest(world=world, seat=seat, ticket=ticket or secrets.token_hex(16), rules=rules))
-    return SeatSession(SeatDialer(recipe, Replicas(server), connection or Connection()))
+    return SeatSession(SeatDialer(recipe, Replicas(server, recipe.env_id), connection or Connection()))
 
 
 def _no_remake(**_: Any) -> NoReturn:

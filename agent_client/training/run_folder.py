@@ -59,7 +59,10 @@ class RunFolder:
             for file in self._files:
                 for leftover in self.path.glob(f".{file.name}.*.tmp"):  # Of a writer that was killed in mid-save.
                     leftover.unlink()
-            yield
+            try:
+                yield
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a fork of this process has the file too.
 
     def write_settings(self, description: Mapping[str, Any]) -> None:
         with atomic_write(self.settings) as file:

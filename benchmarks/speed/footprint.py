@@ -11,7 +11,7 @@ import urllib.request
 import psutil
 
 import agent_client
-from agent_client.remote.embedded import LocalServer
+from env_service.wire.local_server import LocalServer
 
 SESSIONS = 64
 STARTS = {

@@ -11,9 +11,9 @@ import torch
 import agent_client
 from agent_client.agents.dqn.algorithm import Dqn
 from agent_client.agents.task import Task
-from agent_client.remote.embedded import LocalServer
 from benchmarks.speed.data import filled_replay
 from benchmarks.speed.meter import helpers
+from env_service.wire.local_server import LocalServer
 
 
 def updates(meter, env, hidden, batch_size, replay_size, lr):

@@ -11,10 +11,10 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector.utils import batch_space
 
 import agent_client
-from agent_client.remote.embedded import LocalServer
 from benchmarks.speed.footprint import cpu_seconds, pss, wire_bytes
 from benchmarks.speed.meter import random_actions
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
+from env_service.wire.local_server import LocalServer
 
 
 def remote(meter, env_id, count, workers=1, **arguments):

@@ -17,7 +17,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from env_service.host import descendants
@@ -30,13 +30,22 @@ _SWEEP_SECONDS = 0.2  # between searches for the orphans of workers, which are t
 _LAST_SWEEP_SECONDS = 2.0
 
 
-def main(descriptor: int) -> None:
-    """Where a fork server starts, unless it is forked from another."""
+def main(descriptor: int, packages: Sequence[str] = ()) -> None:
+    """Where a fork server starts, unless it is forked from another. `packages` are imported if they are installed."""
     # A supervisor may signal every process of the service. The front then drains, and needs its workers for that.
     signal.signal(signal.SIGTERM, lambda *_: None)
     os.environ.update({name: value for name, value in _HEADLESS.items() if name not in os.environ})
+    import_workers_code(packages)
     with contextlib.suppress(EOFError, ConnectionError):
         _serve(socket.socket(fileno=descriptor), ends_with_parent=False)
+
+
+def import_workers_code(packages: Sequence[str] = ()) -> None:
+    """Not at the top of this module, because the front imports it too."""
+    from env_service.host import catalog, preload, worker  # noqa: F401
+
+    for package in packages:
+        catalog.import_if_installed(package)
 
 
 def _serve(front: socket.socket, *, ends_with_parent: bool) -> None:
@@ -64,18 +73,17 @@ def _serve(front: socket.socket, *, ends_with_parent: bool) -> None:
             time.sleep(0.01)
 
 
-def _import(permissions: ClientPermissions, wanted: control.Message | None, ends_with_parent: bool) -> str | None:
-    """`wanted` is None for nothing of the operator's, {} for the operator's imports, or else an environment."""
-    from env_service.host import catalog, preload, worker  # noqa: F401
+def _import(permissions: ClientPermissions, needs: control.Message | None, ends_with_parent: bool) -> str | None:
+    """`needs` is None for nothing of the operator's, {} for the operator's imports, or else an environment."""
+    from env_service.host import catalog, preload
 
-    catalog.import_if_installed("ale_py")  # registers the Atari games
-    if wanted is None or not (wanted or permissions.imports):
+    if needs is None or not (needs or permissions.imports):
         return None
     descendants.die_with_parent()  # an import that hangs would not notice that the front has gone
     known = len(sys.modules)
-    unfit = preload.preload(lambda: catalog.Catalog(permissions).prepare(wanted))
+    unfit = preload.preload(lambda: catalog.Catalog(permissions).prepare(needs))
     descendants.die_with_parent(ends_with_parent)
-    return unfit or ("it imports nothing" if wanted and len(sys.modules) == known else None)
+    return unfit or ("it imports nothing" if needs and len(sys.modules) == known else None)
 
 
 class _Forker:
@@ -172,5 +180,5 @@ class _Forker:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), ["ale_py"])  # which registers the Atari games
     os._exit(0)  # an import may have started threads, which must not be waited for

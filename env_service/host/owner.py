@@ -33,8 +33,9 @@ class Owner:
         with peer, contextlib.suppress(EOFError, OSError):
             while True:
                 offer, descriptors = control.receive(peer)
-                fork = None
-                for descriptor in descriptors:
-                    self._forks.add(fork := ForkServer(socket.socket(fileno=descriptor), self._permissions, None))
+                receipt, *to_fork = (socket.socket(fileno=descriptor) for descriptor in descriptors)
+                fork = ForkServer(to_fork[0], self._permissions, None) if to_fork else None
+                self._forks.update([fork] if fork else [])
                 self._offers[offer["env_id"]] = fork or offer
-                control.send(peer, {})
+                with receipt, contextlib.suppress(OSError):  # the owner may have been interrupted
+                    control.send(receipt, {})

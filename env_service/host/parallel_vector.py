@@ -13,13 +13,11 @@ from env_service.host.slot import Slot, all_started
 from env_service.wire.actions import check_actions
 from env_service.wire.batches import stack, unstack, zero_of
 from env_service.wire.errors import InputError
-from env_service.wire.resets import NOT_STARTED, ResetNeeded
+from env_service.wire.resets import NOT_STARTED, WORLD_IS_OVER, ResetNeeded
 from env_service.wire.rewards import NUMBERS, with_reward
 from env_service.wire.spaces import decode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
-
-_OVER = 'A world has ended. Call reset(options={"reset_mask": ...}) before the next step.'
 
 
 class _Worlds(MultiAgent):
@@ -84,7 +82,7 @@ class SeparateWorlds(_Worlds):
         actions, abandoned = self.read_actions(request, slots), set(request.abandon)
         playing = [slot for slot in slots if slot.index not in abandoned]
         if not self.replaying and any(slot.ended or not slot.observation[0] for slot in playing):
-            raise ResetNeeded(_OVER)
+            raise ResetNeeded(WORLD_IS_OVER)
         for agent in actions:
             space = self.game.action_space(agent)
             actions[agent] = unstack(self._received[agent][1], actions[agent])
@@ -149,7 +147,7 @@ class BatchedWorlds(_Worlds):
             self.results.put_step((None, *columns, {seat: {} for seat in actions}), out)
             return
         if slot.ended or not all(flags.all() for flags in slot.observation[0].values()):
-            raise ResetNeeded(_OVER)
+            raise ResetNeeded(WORLD_IS_OVER)
         for seat, batch in actions.items():
             check_actions(self.game.action_space(seat), batch, self.count, bounds=self.strict_actions)
         self.changed = True

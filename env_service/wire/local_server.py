@@ -4,12 +4,13 @@ import contextlib
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
 from typing import Self
 
-from env_service.wire.endpoints import PARENT_VARIABLE
+from env_service.wire.endpoints import OWNER_VARIABLE, PARENT_VARIABLE
 from env_service.wire.errors import InputError, ServerUnavailable
 
 _START_SECONDS = 90.0
@@ -19,12 +20,15 @@ _STOP_SECONDS = 15.0
 class LocalServer:
     """A server on free ports, unless `arguments` say otherwise. It ends with this process, even if that is killed."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, *arguments: str, to_owner: socket.socket | None = None) -> None:
+        """`to_owner` makes it a private server, and is its end of their socket."""
+        variables = {PARENT_VARIABLE: str(os.getpid())} | ({OWNER_VARIABLE: str(to_owner.fileno())} if to_owner else {})
         self.process = subprocess.Popen(
             [sys.executable, "-m", "env_service", "serve", "--port", "0", "--metrics-port", "0", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            env=os.environ | {PARENT_VARIABLE: str(os.getpid())},
+            env=os.environ | variables,
+            pass_fds=[to_owner.fileno()] if to_owner else [],
             # Ctrl-C must not reach it, because a trainer needs it to save a checkpoint.
             process_group=0,
         )

@@ -3,7 +3,7 @@ import re
 import subprocess
 import sys
 
-from agent_client.remote.embedded import LocalServer
+from env_service.wire.local_server import LocalServer
 from tests.conftest import ROOT
 from tests.servers import kill_workers
 from tests.twins import Twins

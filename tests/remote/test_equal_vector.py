@@ -6,7 +6,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 import agent_client
-from agent_client.remote.embedded import LocalServer
+from env_service.wire.local_server import LocalServer
 from tests.same import assert_same
 from tests.twins import Twins
 

@@ -13,9 +13,9 @@ from mo_gymnasium.wrappers import LinearReward
 from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import agent_client
-from agent_client.remote.embedded import LocalServer
 from env_service.host.permissions import ClientPermissions
 from env_service.host.wrappers import Wrappers, wrapped
+from env_service.wire.local_server import LocalServer
 from env_service.wire.v1 import environment_pb2 as pb
 from tests.envs.ordinary import Doubled
 from tests.same import assert_same

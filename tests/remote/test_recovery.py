@@ -140,15 +140,6 @@ def test_a_client_waits_for_its_only_server_to_come_back(start_server):
     restart.join()
 
 
-def test_the_private_server_is_started_again(monkeypatch):
-    monkeypatch.setenv("STEPWIRE_IMPORT", "tests.envs.faults")
-    before = set(psutil.Process().children())
-    with agent_client.make("test/Private-v0") as remote:
-        (private,) = set(psutil.Process().children()) - before
-        play_single(remote, gymnasium.make("test/Private-v0"), 10, at({5}, private.kill))
-        assert remote.stats.recoveries == 1
-
-
 def test_a_frozen_worker_is_replaced(victim):
     before = metric(victim, "worker_restarts_total", reason="frozen")
     with agent_client.make("test/Walk-v0", server=victim.address) as remote:

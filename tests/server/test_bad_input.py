@@ -6,9 +6,9 @@ import pytest
 
 import agent_client
 from agent_client import Connection, InputError, ServerUnavailable, SnapshotError
-from agent_client.remote.embedded import LocalServer
 from env_service.host.recovery.marker import VERSION_1
 from env_service.wire.actions import check_action
+from env_service.wire.local_server import LocalServer
 from env_service.wire.values import encode_value
 from tests.conftest import TEST_ENV_MODULES
 from tests.same import assert_same
@@ -120,16 +120,6 @@ def test_bad_arguments_are_bad_input(strict):
     for address in ("localhost", "http://localhost:1", [], 50051):
         with pytest.raises(InputError):
             agent_client.make("CartPole-v1", server=address)
-
-
-def test_the_private_server_says_how_to_give_it_flags(monkeypatch):
-    with pytest.raises(InputError, match="STEPWIRE_IMPORT"):
-        agent_client.make("test/Walk-v0")
-    with agent_client.make("CartPole-v1") as env, pytest.raises(InputError, match="STEPWIRE_ALLOW_ATTR"):
-        env.get_attr("gravity")
-    monkeypatch.setenv("STEPWIRE_ALLOW_ATTR", "gravity")
-    with agent_client.make("CartPole-v1") as env:
-        assert env.get_wrapper_attr("gravity") == 9.8
 
 
 def test_rounding_at_a_bound_is_not_a_bad_action():

@@ -18,9 +18,9 @@ from agent_client.agents.task import Task
 from agent_client.demos import record
 from agent_client.demos.loading import load_demos
 from agent_client.errors import InputError
-from agent_client.remote.embedded import LocalServer
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
+from env_service.wire.local_server import LocalServer
 from tests.servers import kill, port_of
 from tests.training.helpers import cli, differences, saved
 

@@ -24,6 +24,7 @@ VARIANTS = {
     "prioritised, noise": {"prioritised": True, "exploration": "parameter-noise", "signed_log_reward": True},
     "episode schedule": {"schedule": "episode"},
     "images": {"env": "test/Corridor-v0", "env_args": ("pixels=true",), "steps": 100},
+    "one to a process": {"env": "isolation/Emulator-v0", "eval_episodes": 2, "eval_every": 100},
     "a game's own state": {"env": "stepwire/Lane-v0", "batched": True, "env_args": ("max_episode_steps=12",)},
 }
 
