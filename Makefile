@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench stubs dashboards tools images check-install clean
+.PHONY: demo test sweep lint bench stubs dashboards tools images check-install clean
 
 demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
 	$(BIN)/agent-client demo
 
 test: .venv/dev.stamp  ## Run the tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+sweep: .venv/dev.stamp  ## Compare other people's environments with their local twins, through kills
+	$(BIN)/python -m tests.sweep.run $(ARGS)
 
 lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and the generated files
 	$(BIN)/buf lint

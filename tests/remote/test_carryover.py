@@ -1,5 +1,6 @@
 """State that outlives a reset comes back after a kill, or the loss is reported with its cause."""
 
+import contextlib
 import threading
 import time
 
@@ -89,6 +90,18 @@ def test_what_cannot_be_carried_is_named_though_the_replay_agrees(victim, name, 
         kill_workers(victim)
         with pytest.raises(EpisodeLost, match=f"{cause}.*save_state.*--trust carry/{name}-v0"):
             env.step(0)
+
+
+def test_trust_never_rearranges_an_extensions_objects(start_server):
+    """The number of Box2D's bodies differs between episodes, and one that is destroyed twice takes the worker down."""
+    server = start_server("--trust", "Bipedal*")
+    with agent_client.make("BipedalWalkerHardcore-v3", server=server.address) as env:
+        for seed in (1, None, None, None):
+            env.reset(seed=seed)
+            kill_workers(server)
+            with contextlib.suppress(EpisodeLost):
+                env.step(np.zeros(4))
+        assert env.stats.recoveries == 4
 
 
 def test_a_first_episode_needs_nothing_carried(victim):

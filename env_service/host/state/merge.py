@@ -163,13 +163,21 @@ class _Merge:
                 with contextlib.suppress(AttributeError, TypeError):
                     owner.__delattr__(holder, name)
 
+    def _moves_opaque(self, path: str) -> bool:
+        """An extension's objects are told apart by path alone. One that lands in the wrong place can crash it."""
+        if self._target[path].kind != "opaque":
+            return False
+        old = self._live.nodes.get(self._path)
+        wanted = [each for each in self._target[self._path].references() if each in self._live.opaque]
+        return old is None or wanted != [each for each in old.references() if each in self._live.opaque]
+
     def _value(self, item: Item, name: str) -> Any:
         match item:
             case None | bool() | int() | float():
                 return item
             case str() if self._allowed(name, item):
                 return item
-            case [tags.REFERENCE, path] if path in self._objects:
+            case [tags.REFERENCE, path] if path in self._objects and not self._moves_opaque(path):
                 held = self._objects[path]
                 return held.holder if isinstance(held, Root) else held
             case [tags.TUPLE, label, items] if cls := _IMMUTABLE.get(label) or self._live.classes.get(label):
