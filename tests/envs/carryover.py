@@ -255,6 +255,14 @@ class Timed(Track):
         return *rest, {"stats": {"left": self.left, "now": time.time()}}
 
 
+class Named(Counted):
+    def __init__(self):
+        self.level, self.helper, self.spare = "meadow", Ghost(), None
+
+    def view(self):
+        return self.level, self.ticks, repr(self.spare), type(self.helper).__name__, hasattr(self, "stranger")
+
+
 class Slow(Counted):
     """One long episode. It adds a byte to a file for each step, in whichever process."""
 
@@ -275,7 +283,7 @@ class Slow(Counted):
 
 for kind in (
     *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, ModuleCounted, Tallied, Tabled),
-    *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Slow),
+    *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Slow),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)
 gymnasium.register("carry/VisitBonus-v0", lambda: VisitBonus(Counted()))

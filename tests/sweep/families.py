@@ -70,7 +70,7 @@ FAMILIES = (
     Family(
         "gymnasium-robotics",
         ("gymnasium_robotics",),
-        sample="PointMaze_UMaze-v3 PointMaze_MediumDense-v3 AntMaze_UMaze-v5 AdroitHandDoor-v1 HandReach-v3 FetchReach-v4",
+        sample="PointMaze_UMaze-v3 PointMaze_MediumDense-v3 AntMaze_UMaze-v5 AdroitHandDoor-v1 AdroitHandPen-v1",
     ),
     Family("ViZDoom", ("vizdoom.gymnasium_wrapper",), sample="VizdoomBasic-v1 VizdoomHealthGathering-v1"),
     Family(

@@ -1,0 +1,80 @@
+"""The clients and servers of each release work with ours. Their code comes from the repository's history."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+from env_service.wire.local_server import LocalServer
+from tests.conftest import ROOT
+
+RELEASES = ["9012f71"]
+# Runs on either side's code, so it uses only what the first release has.
+CLIENT = """
+import os, signal, sys
+import gymnasium, numpy as np, pettingzoo, psutil
+from gymnasium.utils.env_checker import data_equivalence
+import agent_client
+
+root, address, pid = sys.argv[1], sys.argv[2], int(sys.argv[3])
+assert agent_client.__file__.startswith(root), agent_client.__file__
+
+def kill_workers():
+    for process in psutil.Process(pid).children(recursive=True):
+        if process.ppid() != pid and not process.children():
+            process.kill()
+
+def compare(remote, local, sample, over):
+    assert data_equivalence(remote.reset(seed=1), local.reset(seed=1), exact=True)
+    for step in range(60):
+        if step == 45:
+            kill_workers()
+        action = sample()
+        result = local.step(action)
+        assert data_equivalence(remote.step(action), result, exact=True), step
+        if over(result):
+            assert data_equivalence(remote.reset(), local.reset(), exact=True)
+    assert (remote.stats.recoveries, remote.stats.lost_episodes) == (1, 0)
+    remote.close()
+
+for env_id in ("CartPole-v1", "Taxi-v4"):
+    local = gymnasium.make(env_id, max_episode_steps=20)
+    remote = agent_client.make(env_id, server=address, max_episode_steps=20)
+    compare(remote, local, local.action_space.sample, lambda result: result[2] or result[3])
+local = gymnasium.make_vec("Pendulum-v1", 3, "sync", max_episode_steps=20)
+remote = agent_client.make_vec("Pendulum-v1", 3, server=address, max_episode_steps=20)
+compare(remote, local, local.action_space.sample, lambda result: False)
+import mpe2
+local = pettingzoo.make("parallel", "mpe/simple_push-v3")
+remote = agent_client.make_parallel("mpe/simple_push-v3", server=address)
+compare(remote, local, lambda: {agent: 1 for agent in local.agents}, lambda result: not local.agents)
+
+try:
+    agent_client.make("Cartpole-v1", server=address)
+except agent_client.InputError as error:
+    assert "Did you mean CartPole-v1" in str(error)
+    print("done")
+"""
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True, timeout=60)
+    if archive.returncode:
+        pytest.skip(f"this copy of the repository lacks commit {request.param}")
+    subprocess.run(["tar", "--extract", "--directory", folder], input=archive.stdout, check=True, timeout=60)
+    return folder
+
+
+@pytest.mark.parametrize("old", ["client", "server"])
+def test_they_play_and_recover_together(release, old, tmp_path):
+    client_root, server_root = (release, ROOT) if old == "client" else (ROOT, release)
+    (token := tmp_path / "token").write_text("a-token-for-this-test")
+    with contextlib.chdir(server_root), LocalServer("--token-file", str(token)) as server:
+        line = [sys.executable, "-c", CLIENT, client_root, server.address, str(server.pid)]
+        variables = os.environ | {"STEPWIRE_TOKEN_FILE": str(token)}
+        done = subprocess.run(line, cwd=client_root, env=variables, capture_output=True, text=True, timeout=200)
+    assert done.stdout.endswith("done\n"), done.stderr
