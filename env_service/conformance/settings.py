@@ -23,7 +23,7 @@ class Check:
     env: Annotated[str, arg(metavar="ID")]
     """The environment to play."""
     imports: Annotated[Words, arg(name="import", metavar="MODULE ...", help_behavior_hint="")] = ()
-    """Modules that register the environment. The current folder is searched too."""
+    """Modules that register the environment, or MODULE:FUNCTION to call. The current folder is searched too."""
     env_args: tuple[str, ...] = ()
     """The environment's arguments, as NAME=VALUE: is_slippery=false map_name=8x8."""
     wrappers: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """The environments that a worker offers, and the making of them."""
 
 import contextlib
+import functools
 import importlib
 import sys
 from pathlib import Path
@@ -149,9 +150,14 @@ def _known_ids() -> set[str]:
     return {env_id for registry in _REGISTRIES.values() for env_id in registry}
 
 
-def _import(module: str, purpose: str) -> None:
+@functools.cache  # A fork server has done it for its workers, and a function must not be called twice.
+def _import(name: str, purpose: str) -> None:
+    """`name` is a module, or MODULE:FUNCTION for one that registers only when that function is called."""
+    module, _, function = name.partition(":")
     try:
-        importlib.import_module(module)
+        imported = importlib.import_module(module)
+        if function:
+            getattr(imported, function)()
     except Exception as error:
         raise InputError(f"{purpose} failed with {type(error).__name__}: {error}") from error
 

@@ -26,7 +26,7 @@ class Serve:
     allow: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: all)")] = ()
     """Ids that clients may open, such as 'CartPole-*' 'stepwire/*'."""
     imports: Annotated[Words, arg(name="import", metavar="MODULE ...", help_behavior_hint="")] = ()
-    """Modules that register environments. The current folder is searched too."""
+    """Modules that register environments, or MODULE:FUNCTION to call. The current folder is searched too."""
     allow_attr: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
     """Attributes that clients may reach through call, get_attr and set_attr."""
     allow_arg: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 
 import gymnasium
 import numpy as np
@@ -14,7 +13,7 @@ from agent_client import Connection, EpisodeLost, SnapshotError
 from tests.envs.carryover import restart_globals
 from tests.remote.test_recovery import at, play_single, play_vector
 from tests.same import assert_same
-from tests.servers import eventually, kill_workers, workers_of
+from tests.servers import eventually, kill_workers
 from tests.twins import Twins
 
 CARRIED = ["Counted", "Lazy", "Nested", "Enclosed", "OwnDice", "Tabled", "VisitBonus", "Normalized"]
@@ -28,9 +27,7 @@ ATARI = {
 
 
 @pytest.fixture(autouse=True)
-def _new_process(victim):
-    kill_workers(victim)
-    eventually(lambda: not workers_of(victim) or time.sleep(0.2) is None)
+def _new_process():
     restart_globals()
 
 
