@@ -15,8 +15,6 @@ from env_service.wire.values import encode_value
 
 WrapperRequest = str | tuple[str, Mapping[str, Any]]
 
-_PLAIN = (np.ndarray, int, np.generic, float)
-
 
 def recipe(
     env_id: str, form: pb.Form, wrappers: Sequence[WrapperRequest], arguments: Mapping[str, Any], count: int = 1
@@ -77,11 +75,11 @@ def step(action: Any) -> pb.SessionRequest:
 
 def plain_action(action: Any) -> Any:
     """The action with arrays for its tensors, and numbers for the enums in which many environments name actions."""
+    kind = type(action)
+    if kind is np.ndarray or kind is int or isinstance(action, np.generic):
+        return action
     if isinstance(action, IntEnum):
         return int(action)
-    if isinstance(action, _PLAIN):
-        return action
-    kind = type(action)
     if kind is list or kind is tuple:
         return kind(map(plain_action, action))
     if kind is dict or kind is OrderedDict:

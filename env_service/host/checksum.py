@@ -32,6 +32,8 @@ def _text(key: str) -> bytes:
 
 def fold(value: Any, checksum: int) -> int:
     """It covers what a client would get of the value: of anything that cannot be sent, only the type."""
+    if type(value) is dict and not value:
+        return checksum
     try:
         return _fold(value, checksum, _DEEPEST)
     except RecursionError:

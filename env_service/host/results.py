@@ -8,6 +8,7 @@ from env_service.wire.errors import EncodeError
 from env_service.wire.plain import encode_nearest, to_plain
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import encode_value
 
 MAX_WARNINGS = 32
 _MAX_PATH = 300
@@ -24,13 +25,20 @@ class ResultWriter:
 
     def put(self, value: Any, out: Value, name: str) -> None:
         try:
-            encode_nearest(value, out, name=name, compress=self._compress)
-        except EncodeError as error:
-            self._on_failure(error)
+            encode_value(value, out, compress=self._compress)
+        except EncodeError:
+            out.Clear()
+            try:
+                encode_value(to_plain(value, name), out, name=name, compress=self._compress)
+            except EncodeError as error:
+                self._on_failure(error)
 
     def put_info(self, info: Any, out: Value) -> None:
         """What cannot be sent becomes a placeholder, because no step should fail for its info."""
-        encode_nearest(info, out, name="info", compress=self._compress, on_unsendable=self._warn)
+        if type(info) is dict and not info:
+            out.dict.SetInParent()
+        else:
+            encode_nearest(info, out, name="info", compress=self._compress, on_unsendable=self._warn)
 
     def plain_infos(self, by_agent: Any, *, depth: int = 0) -> Any:
         """The same for a game's infos, where they are batched or sent inside another value."""
@@ -41,9 +49,15 @@ class ResultWriter:
     def put_step(self, result: Sequence[Any], out: pb.StepResponse) -> None:
         """Write all but the observation of a step's result, just as the environment gave it."""
         _, reward, terminated, truncated, info = result
-        self.put(reward, out.reward, "reward")
-        self.put(terminated, out.terminated, "terminated")
-        self.put(truncated, out.truncated, "truncated")
+        if type(reward) is float:
+            out.reward.real = reward
+        else:
+            self.put(reward, out.reward, "reward")
+        if type(terminated) is type(truncated) is bool:
+            out.terminated.boolean, out.truncated.boolean = terminated, truncated
+        else:
+            self.put(terminated, out.terminated, "terminated")
+            self.put(truncated, out.truncated, "truncated")
         self.put_info(info, out.info)
 
     def _warn(self, path: str, what: str) -> None:
