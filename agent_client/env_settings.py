@@ -58,9 +58,10 @@ class EnvSettings:
             raise InputError(f"--env-args cannot set {name}, which is not an argument of the environment. See --help.")
         return arguments
 
-    def wrapper_modules(self) -> list[str]:
-        """What a private server would import for the wrappers that are named as MODULE:NAME."""
-        return [module for text in self.wrappers if (module := parse_wrapper(text)[0].rpartition(":")[0])]
+    def named_modules(self) -> list[str]:
+        """What a private server would import, for the id and the wrappers that are written as MODULE:NAME."""
+        names = [self.env, *(parse_wrapper(text)[0] for text in self.wrappers)]
+        return [module for name in names if (module := name.rpartition(":")[0])]
 
     def make(self, **overrides: Any) -> "gymnasium.Env[Any, Any]":
         """One remote environment. `overrides` are further arguments of it, such as `render_mode`."""

@@ -57,12 +57,12 @@ def from_description(description: Mapping[str, Any]) -> RunSettings:
 def from_stored(description: Mapping[str, Any], folder: Path) -> RunSettings:
     """A run folder may come from a stranger, so it cannot have code of its own imported."""
     settings = from_description(description)
-    for module in settings.wrapper_modules():
+    for module in settings.named_modules():
         names = module.split(".")
         found_here = any(entry.name.partition(".")[0] == names[0] for entry in Path().iterdir())
         if found_here and Path(*names).resolve().is_relative_to(folder.resolve()):
             raise InputError(
-                f"The run names a wrapper in {module}, which lies in the run's own folder and is not imported. "
+                f"The run names the module {module}, which lies in the run's own folder and is not imported. "
                 "If you trust that code, move the run's files into a folder of their own."
             )
     return settings

@@ -109,8 +109,8 @@ class Catalog:
 
     def _resolve(self, name: str) -> str:
         """The registered id that a client's `name` stands for."""
-        module, _, rest = name.partition(":")
-        if rest and not self._forms(name) and (self.permissions.unrestricted or module in self.permissions.imports):
+        module, _, rest = name.rpartition(":")
+        if module and not self._forms(name) and (self.permissions.unrestricted or module in self.permissions.imports):
             _import(module, f"Importing {module} for {name}")
             name = rest
         return name if self._forms(name) else self._search(name)

@@ -123,12 +123,13 @@ def test_recorded_actions_beyond_the_box_load_at_its_bounds(server, tmp_path):
     assert load_demos(tmp_path / "demos")[0].actions.tolist() == [[2.0], [2.0]]
 
 
-def test_a_run_folder_cannot_have_its_own_code_imported(small, start_server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("named", [{"wrappers": ("run.own:Doubled(factor=3)",)}, {"env": "run.own:CartPole-v1"}])
+def test_a_run_folder_cannot_have_its_own_code_imported(small, start_server, tmp_path, monkeypatch, named):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "run").mkdir()
     (tmp_path / "run/own.py").write_text("from tests.envs.ordinary import Doubled\n")
-    server = start_server("--allow-wrapper", "run.own:Doubled").address
-    settings = small(server=server, wrappers=("run.own:Doubled(factor=3)",), run_dir=tmp_path / "elsewhere", steps=3)
+    server = start_server("--import", "run.own", "--allow-wrapper", "run.own:Doubled").address
+    settings = small(server=server, run_dir=tmp_path / "elsewhere", steps=3, **named)
     train(settings)
     resume(settings.run_dir, 6)
     for file in settings.run_dir.iterdir():

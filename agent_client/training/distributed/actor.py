@@ -54,10 +54,10 @@ class _Player:
         with self._reading("settings"):
             setup = read_state(joined.setup, "setup")
             run, task = from_description(setup["run"]), Task.from_state(setup["task"])
-        if (modules := run.wrapper_modules()) and not may_import:
+        if (modules := run.named_modules()) and not may_import:
             raise InputError(
-                f"The run's wrappers need {modules[0]}, which an actor does not import at a learner's word. "
-                "Start a server with --allow-wrapper, and name it with --server."
+                f"The run needs {modules[0]}, which an actor does not import at a learner's word. "
+                "Start a server with --import or --allow-wrapper, and name it with --server."
             )
         # Where this process connects to, and with which credentials, is never the learner's to say.
         self._settings = settings = replace(
