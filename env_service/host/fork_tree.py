@@ -22,7 +22,7 @@ MAX_IDLE = 8
 _IDLE_SECONDS = 300.0
 _MAX_REMEMBERED = 256  # those, and the environments that turned out to have no use for one
 _MAX_ID_LENGTH = 200
-_PATIENCE_SECONDS = 10.0  # after which a session stops waiting for a shared import, and does its own
+_PRELOAD_SECONDS = 10.0  # after which a session stops waiting for a shared import, and does its own
 
 
 class ForkTree:
@@ -38,7 +38,7 @@ class ForkTree:
         """One that has done the imports that `needs` asks for (see `Catalog.prepare`), or else the root."""
         if not self.unshared and 0 < len(needs["env_id"]) <= _MAX_ID_LENGTH:
             with contextlib.suppress(OSError):
-                if await_ready(derived := self._derive(needs), _PATIENCE_SECONDS, wanted):
+                if await_ready(derived := self._derive(needs), _PRELOAD_SECONDS, wanted):
                     return derived
         return self.root
 

@@ -10,6 +10,8 @@ from env_service.host.permissions import ClientPermissions
 from env_service.host.process import START_SECONDS
 from env_service.wire import control
 
+_REPLACED_SECONDS = 2.0  # for a session that chose a fork just before the next offer came
+
 
 class Owner:
     def __init__(self, peer: socket.socket, permissions: ClientPermissions) -> None:
@@ -24,8 +26,10 @@ class Owner:
 
     def tend(self) -> None:
         """Close the forks that have done their job, because they hold on to memory that the owner has since freed."""
+        newest = list(self._offers.values())
         for fork in self._forks.copy():
-            if not fork.children and (fork.has_forked or time.monotonic() > fork.started + START_SECONDS):
+            wait = START_SECONDS if fork in newest else _REPLACED_SECONDS
+            if not fork.children and (fork.has_forked or time.monotonic() > fork.started + wait):
                 self._forks.remove(fork)
                 fork.close()
 
