@@ -74,7 +74,11 @@ class Replica:
 
     def workers(self):
         family = psutil.Process(self.server.pid).children(recursive=True)
-        return [process for process in family if process.name() == "stepwire-worker"]
+        workers = []
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                workers += [process] if process.name() == "stepwire-worker" else []
+        return workers
 
     def close(self):
         self.signal(signal.SIGKILL)

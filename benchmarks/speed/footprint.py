@@ -45,9 +45,8 @@ def wire_bytes(server):
     return sum(map(float, totals))
 
 
-def server_memory(workers=4):
-    """Sessions get a worker each until there are `workers`, and share them from then on."""
-    with LocalServer("--workers", str(workers)) as server, contextlib.ExitStack() as stack:
+def server_memory():
+    with LocalServer() as server, contextlib.ExitStack() as stack:
 
         def after_opening(count):
             for _ in range(count):
@@ -56,9 +55,8 @@ def server_memory(workers=4):
                 env.step(0)
             return pss(server.pid)
 
-        idle, one, full, shared = map(after_opening, (0, 1, workers - 1, SESSIONS))
-    session = (shared - full) / SESSIONS
-    return {"idle": idle, "worker": (full - one) / (workers - 1) - session, "session": session}
+        idle, one, many = map(after_opening, (0, 1, SESSIONS))
+    return {"idle": idle, "session": (many - one) / SESSIONS}
 
 
 def start_seconds(arguments):

@@ -75,8 +75,7 @@ def memory(repeats, _seconds):
 
     lines = [
         ["An idle server, all its processes", megabytes("idle", ".0f") + " MB", "under 150 MB"],
-        ["Each further worker", megabytes("worker", ".1f") + " MB", ""],
-        ["Each further session of one CartPole", megabytes("session", ".2f") + " MB", ""],
+        ["Each further session of one CartPole, with its worker", megabytes("session", ".1f") + " MB", ""],
         ["A step in the replay, with an image of 28,224 bytes", f"{data.replay_bytes_per_image():,.0f} bytes", ""],
     ]
     return table(["What", "Memory", "Target"], lines)

@@ -53,7 +53,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 500m, memory: 512Mi}
-            # The number of workers follows this CPU limit.
+            # Each session has a worker process, of 6 MiB or more. Sessions are refused when this memory runs short.
             limits: {cpu: "2", memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
