@@ -56,7 +56,6 @@ class Line:
         self.stream.send(request)
 
     def receive(self, patience: float = SLOW_REQUEST_SECONDS) -> pb.SessionResponse:
-        # A step may wait its turn behind others on a shared worker.
         deadline = 3 * (self.opened.step_timeout_seconds or _ASSUMED_STEP_SECONDS) + 10
         try:
             return parse(pb.SessionResponse, self.stream.receive(deadline + patience))

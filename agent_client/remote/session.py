@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
 from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check_pairing
+from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
 from agent_client.remote.stats import RemoteStats
 from env_service.wire.journal import Journal
@@ -161,8 +162,9 @@ class Session:
         elif self.lost and request.WhichOneof("request") in ("step", "render", "call") and not request.call.peek:
             self.stats.lost_episodes += not self._loss_reported
             self._loss_reported = True
+            advice = "" if self.dialer.replicas.addresses else private_advice(pb.Error(message=self.lost[0]))
             raise EpisodeLost(
-                f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another."
+                f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another.{advice}"
             )
         payload = request.SerializeToString()
         line.send(payload)

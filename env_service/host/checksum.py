@@ -88,7 +88,7 @@ def fold_step(result: tuple[Any, Any, Any, Any, Any], checksum: int) -> int:
     if info and isinstance(terminated, _FLAGS) and isinstance(truncated, _FLAGS) and (terminated or truncated):
         info = _without_wall_time(info)
         result = observation, reward, terminated, truncated, info
-    if not isinstance(reward, _NUMBERS):
+    if type(reward) is not float and not isinstance(reward, _NUMBERS):
         return fold(result, checksum)
     checksum = digest(_OUTCOME(reward, terminated, truncated), checksum)
     if type(observation) is np.ndarray and observation.dtype.char not in _INDIRECT:

@@ -157,6 +157,6 @@ class EnvGroup(ABC):
         return seeds, self.read_options(request)
 
     def read_options(self, request: pb.ResetRequest) -> Any:
-        options = decode_value(request.options)
-        self.catalog.permissions.check_arguments(options, "option")
+        if (options := decode_value(request.options)) is not None:
+            self.catalog.permissions.check_arguments(options, "option")
         return options

@@ -49,16 +49,14 @@ class Slot:
         origin = self._marker.before_reset(seed, options)
         self.observation, info = self.env.reset(seed=seed, options=options)
         self.started, self.ended = True, False
-        decided = {key: info[key] for key in info if key != self._chance_info} if self._chance_info else info
+        decided = {key: info[key] for key in info if key not in self._chance_info} if self._chance_info else info
         self.checksum = fold(decided, fold(self.observation, 0))
         self._marker.after_reset(origin)
         return info
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Any]:
-        marker, timeline = self._marker, self._timeline
-        if marker.steps_to_save == 0 or timeline.seconds >= marker.due or timeline.shared.changing:
-            marker.before_step()
-        marker.steps_to_save -= 1
+        if self._marker.sees_every_step or self._timeline.seconds >= self._marker.due:
+            self._marker.before_step()
         result: tuple[Any, Any, Any, Any, Any] = self.env.step(action)
         self.observation = result[0]
         self.checksum = fold_step(result, self.checksum)

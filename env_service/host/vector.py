@@ -92,7 +92,7 @@ class Vector(EnvGroup):
                         info, truncated[i], slot.ended = {}, True, True
                     else:
                         _, reward, true_end, cut, info = slot.step(actions[i])
-                        if isinstance(reward, NUMBERS):
+                        if type(reward) is float or isinstance(reward, NUMBERS):
                             rewards[i] = reward
                         else:
                             rewards = self._rewards = with_reward(rewards, i, reward, self._objective_dtype)

@@ -19,16 +19,6 @@ from gymnasium import spaces
 
 PERIOD = 23  # longer than an episode, so that a replay's checksum does not show a wrong count
 
-TICKS = 0
-DICE = np.random.default_rng(0)
-
-
-def restart_globals():
-    """Put this module as a new process has it, for a local twin."""
-    global TICKS
-    TICKS, Tallied.tally["ticks"] = 0, 0
-    DICE.bit_generator.state = np.random.default_rng(0).bit_generator.state
-
 
 class Track(gymnasium.Env):
     """Episodes of uneven length. It pays when `tick`, which counts its steps, reaches a multiple of PERIOD."""
@@ -135,21 +125,6 @@ class GlobalDice(Track):
     def step(self, action):
         observation, _, *rest = super().step(action)
         return observation, np.random.random(100).sum() + random.gauss(0, 1), *rest  # noqa: NPY002
-
-
-def _next_tick():
-    global TICKS
-    TICKS += 1
-    return TICKS + int(DICE.integers(2))
-
-
-class ModuleCounted(Track):
-    def reset(self, *, seed=None, options=None):
-        _next_tick()
-        return super().reset(seed=seed)
-
-    def tick(self):
-        return _next_tick()
 
 
 class Tallied(Track):
@@ -282,10 +257,11 @@ class Slow(Counted):
 
 
 for kind in (
-    *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, ModuleCounted, Tallied, Tabled),
+    *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, Tallied, Tabled),
     *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Slow),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)
+gymnasium.register("carry/ModuleCounted-v0", "tests.envs._module_state:ModuleCounted")
 gymnasium.register("carry/VisitBonus-v0", lambda: VisitBonus(Counted()))
 gymnasium.register(
     "carry/Normalized-v0",

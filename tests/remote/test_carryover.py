@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client import Connection, EpisodeLost, SnapshotError
-from tests.envs.carryover import restart_globals
+from tests.envs._module_state import restart_globals
 from tests.remote.test_recovery import at, play_single, play_vector
 from tests.same import assert_same
 from tests.servers import eventually, kill_workers

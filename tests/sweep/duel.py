@@ -36,7 +36,7 @@ class Twins:
 
     make_local, make_remote = staticmethod(gymnasium.make), staticmethod(agent_client.make)
 
-    def __init__(self, first, *rest, ignored_reset_info=None):
+    def __init__(self, first, *rest, ignored_reset_info=()):
         self.first, self.rest, self.ignored, self.spaces = first, rest, ignored_reset_info, {}
 
     def all(self, method, *args, **kwargs):
@@ -45,7 +45,7 @@ class Twins:
         for env in self.rest:
             found = getattr(env, method)(*args, **kwargs)
             if method == "reset" and self.ignored:
-                found[1][self.ignored] = expected[1][self.ignored]
+                found[1].update({key: expected[1][key] for key in self.ignored if key in expected[1]})
             assert_same(_as_sent(found), _as_sent(expected), method)
         return expected
 

@@ -4,6 +4,7 @@ import importlib
 from dataclasses import dataclass
 
 import gymnasium
+import numpy as np
 import pettingzoo
 
 REGISTRIES = {"single": gymnasium.registry, "aec": pettingzoo.aec_registry, "parallel": pettingzoo.parallel_registry}
@@ -17,8 +18,8 @@ class Family:
     """Every id is opened whose entry point starts with this."""
     sample: str = ""
     """Or else only these."""
-    ignored_reset_info: str | None = None
-    """A key that differs even between two local twins."""
+    ignored_reset_info: tuple[str, ...] = ()
+    """Keys that differ even between two local twins."""
 
     def members(self):
         """Each id, with a form of it."""
@@ -33,6 +34,11 @@ class Family:
             for env_id, spec in sorted(registry.items())
             if getattr(spec.entry_point, "__module__", str(spec.entry_point)).startswith(self.code)
         ]
+
+
+def seed_global_rng():
+    """minecart draws from it, and no reset seeds it."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 FAMILIES = (
@@ -58,7 +64,7 @@ FAMILIES = (
         "highway-env",
         ("highway_env",),
         sample="highway-fast-v0 merge-v0 roundabout-v0 parking-v0 intersection-v0 two-way-v0",
-        ignored_reset_info="action",
+        ignored_reset_info=("action", "rewards"),
     ),
     Family(
         "dm_control, through Shimmy",
@@ -75,7 +81,7 @@ FAMILIES = (
     Family("ViZDoom", ("vizdoom.gymnasium_wrapper",), sample="VizdoomBasic-v1 VizdoomHealthGathering-v1"),
     Family(
         "mo-gymnasium",
-        ("mo_gymnasium",),
+        ("mo_gymnasium", f"{__name__}:seed_global_rng"),
         sample="""deep-sea-treasure-v0 minecart-v0 resource-gathering-v0 four-room-v0 fruit-tree-v0 mo-mountaincar-v0
         mo-lunar-lander-v3 mo-hopper-v5""",
     ),

@@ -44,7 +44,8 @@ if TYPE_CHECKING:
 VERSION_1, VERSION_2 = b"\x01", b"\x02"
 STEPS_BETWEEN_SAVES = 128
 
-_ASSUMED_WALK_SECONDS = 0.0005
+_FIRST_INTERVAL_SECONDS = 0.1  # for each slot: longer than most plain episodes, which then need no walk
+_LONGEST_FIRST_INTERVAL_SECONDS = 2.0
 
 Mark = dict[str, Any]
 
@@ -55,12 +56,14 @@ class Marker:
     def __init__(self, slot: "Slot", layers: list[Any], timeline: Timeline) -> None:
         self.due = math.inf
         """The timeline's seconds at which the episode should get another mark."""
-        self.steps_to_save = -1
         self.changing: list[str] = []
         """The global roots that were changing at its newest mark."""
         self._slot, self._layers, self._timeline = slot, layers, timeline
         self._saver = find_saver(slot.env)
-        self._interval = timeline.interval(_ASSUMED_WALK_SECONDS)
+        self.sees_every_step = self._saver is not None
+        """Otherwise `before_step` is called only once a mark is due."""
+        self._steps_to_save = -1
+        self._interval = min(_FIRST_INTERVAL_SECONDS * timeline.slots, _LONGEST_FIRST_INTERVAL_SECONDS)
         self._origin: Mark = {}
         self._after_reset: Image | None = None
         self._state: EnvState | None = None
@@ -81,10 +84,11 @@ class Marker:
 
     def before_step(self) -> None:
         """A mark is from before its step, so that a rebuild replays at least one and has something to compare."""
-        if self.steps_to_save == 0:
+        if self._steps_to_save == 0:
             self._save(before_request=True)
         elif self._timeline.seconds >= self.due and not self._timeline.replaying:
             self._mark_mid_episode()
+        self._steps_to_save -= 1
 
     def take_turn(self) -> None:
         """Before the environment acts. A plain one has no use for global state."""
@@ -124,7 +128,7 @@ class Marker:
 
     def _save(self, *, before_request: bool) -> None:
         assert self._saver is not None
-        self.steps_to_save, slot = STEPS_BETWEEN_SAVES, self._slot
+        self._steps_to_save, slot = STEPS_BETWEEN_SAVES, self._slot
         saved = self._saver.save(), save_generator(slot.env.unwrapped), save_clocks(slot.env), slot.checksum
         self._add(VERSION_1, {"saved": (*saved, slot.observation)}, before_request=before_request)
 

@@ -1,7 +1,7 @@
 """What the slots of one session have in common for recovery: when marks are due, and the marks and notes to send."""
 
 import functools
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from env_service.wire.values import decode_dict, decode_value, encode_value, par
 
 MAX_STATE_BYTES = 32 * MIB
 
-_WORK_PER_MARK = 50  # So a session spends about a fiftieth of its time on walks.
-_LEAST_INTERVAL_SECONDS = 0.1
+# A session spends a fiftieth of its time on walks, or up to a twentieth if its replays would otherwise be long.
+_WORK_PER_MARK, _LEAST_WORK_PER_MARK = 50, 20
+_SHORT_REPLAY_SECONDS, _LONG_REPLAY_SECONDS = 0.1, 0.6
 _LOG_ENTRY_BYTES = 64  # what a client spends on a request besides its bytes
 _MARKS_PER_LOG = 16
 
@@ -41,11 +42,15 @@ class Timeline:
         """In a replay: the position and the slot of the latest turn."""
         self.marks: list[pb.Mark] = []
         self.notes: dict[int, list[Note]] = defaultdict(list)
+        self._costs: deque[float] = deque(maxlen=4)
         self._compress = request.accept_lz4
 
-    def interval(self, cost: float) -> float:
-        """The seconds between a slot's marks, if one costs this much."""
-        return max(_LEAST_INTERVAL_SECONDS, _WORK_PER_MARK * cost * self.slots)
+    def interval(self, seconds: float) -> float:
+        """The seconds until a slot's next mark, if its last took this long. A first walk is slow, as is one in a GC."""
+        self._costs.append(seconds)
+        cost = min(self._costs) * self.slots
+        longest = max(_LONG_REPLAY_SECONDS, _LEAST_WORK_PER_MARK * cost)
+        return max(_SHORT_REPLAY_SECONDS, min(_WORK_PER_MARK * cost, longest))
 
     def add_mark(self, slot: int, version: bytes, mark: dict[str, Any], *, before_request: bool) -> None:
         if not self.replaying:

@@ -27,6 +27,7 @@ class WalkingMarker(Marker):
     def __init__(self, slot: "Slot", layers: list[Any], timeline: Timeline) -> None:
         super().__init__(slot, layers, timeline)
         timeline.shared.admit(layers)
+        self.sees_every_step = True
         self._saves = any(map(saves_itself, layers))
         self._history = "new"
         self._hidden: list[str] = []
@@ -70,13 +71,13 @@ class WalkingMarker(Marker):
             self._mark_reset(origin)
         slow = origin and origin["seed"] is not None and family_of(self._layers[-1]).slow_to_seed
         self.due = self._timeline.seconds + (0 if slow else self._interval) if self._after_reset else math.inf
-        self.steps_to_save = STEPS_BETWEEN_SAVES if self._saves else -1
+        self._steps_to_save = STEPS_BETWEEN_SAVES if self._saves else -1
 
     def before_step(self) -> None:
         timeline = self._timeline
-        due = self.steps_to_save == 0 or timeline.seconds >= self.due or self._is_behind
-        if self.steps_to_save == 0:
-            self.steps_to_save = STEPS_BETWEEN_SAVES
+        due = self._steps_to_save == 0 or timeline.seconds >= self.due or self._is_behind
+        if self._steps_to_save == 0:
+            self._steps_to_save = STEPS_BETWEEN_SAVES
         if due and self._after_reset and not timeline.replaying:
             try:
                 if self._mark_mid_episode():
@@ -85,6 +86,7 @@ class WalkingMarker(Marker):
                 raise
             except Exception:  # The reset's mark still holds.
                 self._after_reset, self.due = None, math.inf
+        self._steps_to_save -= 1
         self.take_turn()
 
     def take_turn(self) -> None:

@@ -1,5 +1,6 @@
 """What our tests have shown of particular packages, beyond what a walk can see."""
 
+import contextlib
 import functools
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,12 +28,13 @@ class Family:
     """The objects that are `partial` in general, and enough for this family in mid-episode."""
     ignores: tuple[str, ...] = ()
     """Attributes that never change, or that have no effect on play."""
-    chance_info: str | None = None
-    """A key of a reset's info that no seed decides. This and `ignores` then hold for subclasses too."""
+    chance_info: tuple[str, ...] = ()
+    """The keys of a reset's info that no seed decides. This and `ignores` then hold for subclasses too."""
 
 
 _PLAIN = Family(plain=True, seed_forgets=True, completes=frozenset(("pygame.surface.Surface",)))
-_EPISODIC = Family(seed_forgets=True)
+_SPACES = ("observation_space", "_observation_space", "action_space", "_action_space")
+_EPISODIC = Family(seed_forgets=True, ignores=_SPACES)
 
 # By the start of the label of a layer's own class. A subclass from elsewhere may keep anything.
 _FAMILIES = {
@@ -43,9 +45,9 @@ _FAMILIES = {
         plain=True, seed_forgets=True, completes=_PLAIN.completes, ignores=("P", "desc")
     ),
     "gymnasium.envs.mujoco.": Family(True, True, completes=frozenset((SIMULATION,)), ignores=("model",)),
-    "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,))),
+    "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,)), ignores=_SPACES),
     "ale_py.vector_env.": _EPISODIC,
-    "highway_env.": Family(seed_forgets=True, ignores=("action_space",), chance_info="action"),
+    "highway_env.": Family(seed_forgets=True, ignores=("action_space",), chance_info=("action", "rewards")),
     "gymnasium.wrappers.common.TimeLimit": _PLAIN,
     "gymnasium.wrappers.transform_observation.ResizeObservation": _PLAIN,
     "gymnasium.wrappers.transform_observation.GrayscaleObservation": _PLAIN,
@@ -61,11 +63,20 @@ _GENERATOR = ("np_random", "_np_random", "_np_random_seed")
 def layers_of(env: Any) -> list[Any]:
     """From the outermost wrapper to the environment itself."""
     layers = [env]
-    while inner := [held for name in ("env", "aec_env") if isinstance(held := vars(layers[-1]).get(name), _ENVS)]:
-        if layers[-1] is getattr(env, "unwrapped", env) or inner[0] in layers:
+    while layers[-1] is not getattr(env, "unwrapped", env) and (inner := _inner(layers[-1])) is not None:
+        if inner in layers:
             break
-        layers.append(inner[0])
+        layers.append(inner)
     return layers
+
+
+def _inner(layer: Any) -> Any:
+    """Not by `getattr`, which wrappers forward. Not by `vars`, after which all of an object's attributes are slower."""
+    for name in ("env", "aec_env"):
+        with contextlib.suppress(AttributeError):
+            if isinstance(held := object.__getattribute__(layer, name), _ENVS):
+                return held
+    return None
 
 
 def family_of(layer: Any) -> Family:
