@@ -14,6 +14,7 @@ from agent_client.remote.env import RemoteEnv
 from agent_client.remote.replicas import Replicas
 from agent_client.remote.seat_session import SeatDialer, SeatSession
 from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv, Step
+from env_service.wire.lost import lost_step
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import SeatRequest, WorldRules
 from env_service.wire.values import encode_value
@@ -96,9 +97,8 @@ class _Seats(RemoteBatchedEnv):
             return super().step_wait()
         except EpisodeLost:
             self.stats.lost_episodes += self.num_envs
-            self._ended[:] = lost = np.ones(self.num_envs, bool)
-            infos = {"episode_lost": lost.copy(), "_episode_lost": lost.copy()}
-            return self._last_observations(), np.zeros(self.num_envs), ~lost, lost.copy(), infos
+            self._ended[:] = True
+            return lost_step(self._observations.last(), self.num_envs)
 
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
         seeds = requests.spread_seed(seed, self.num_envs)

@@ -1,15 +1,20 @@
 """The sessions that one vector environment spans, addressed as one."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from numpy.typing import NDArray
 
 from agent_client.errors import StepwireError
+from agent_client.remote import requests
+from agent_client.remote.results import every
 from agent_client.remote.session import Session
 from env_service.wire.v1 import environment_pb2 as pb
+
+Piece = tuple[Any, slice]
+"""A result, such as a StepResponse, and the environments that it is for. Its slots count from the first of those."""
 
 
 class Shards:
@@ -19,12 +24,35 @@ class Shards:
         self.spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self._warned: set[str] = set()
 
-    def __iter__(self) -> Iterator[tuple[Session, slice]]:
-        return zip(self.sessions, self.spans, strict=True)
+    @property
+    def is_split(self) -> bool:
+        """If so, the client checks the actions: each part checks only its own, and by then the others have stepped."""
+        return len(self.sessions) > 1
 
-    def exchange(self, requests: Sequence[pb.SessionRequest]) -> list[pb.SessionResponse]:
+    @property
+    def checks_bounds(self) -> bool:
+        return not all(session.opened.passes_out_of_bounds for session in self.sessions)
+
+    def lost(self) -> NDArray[np.bool_]:
+        """The environments that hold another episode than the caller thinks."""
+        return self._mask([session.lost for session in self.sessions])
+
+    def abandoned(self) -> NDArray[np.bool_] | None:
+        """The lost environments that the last step truncated, if there are any."""
+        slots = [session.abandoned for session in self.sessions]
+        return self._mask(slots) if any(slots) else None
+
+    def render(self) -> tuple[Any, ...]:
+        pieces = self.exchange([requests.render() for _ in self.sessions])
+        return sum((every(result.frames) for result, _ in pieces), ())
+
+    def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        pieces = self.exchange([requests.call(name, arguments, keywords) for _ in self.sessions])
+        return sum((every(result.results) for result, _ in pieces), ())
+
+    def exchange(self, asked: Sequence[pb.SessionRequest]) -> list[Piece]:
         try:
-            self.send(requests)
+            self.send(asked)
             return self.receive()
         except BaseException as error:
             self.interrupt(error)
@@ -34,9 +62,9 @@ class Shards:
         for session in self.sessions:
             session.interrupt(error)
 
-    def send(self, requests: Sequence[pb.SessionRequest]) -> None:
+    def send(self, asked: Sequence[pb.SessionRequest]) -> None:
         """All the shards then work at the same time."""
-        for sent, (session, request) in enumerate(zip(self.sessions, requests, strict=True)):
+        for sent, (session, request) in enumerate(zip(self.sessions, asked, strict=True)):
             try:
                 session.send(request)
             except BaseException:
@@ -44,7 +72,7 @@ class Shards:
                     earlier.cancel()
                 raise
 
-    def receive(self) -> list[pb.SessionResponse]:
+    def receive(self) -> list[Piece]:
         """A request that one shard cannot finish is taken back on all, so that they stay in step."""
         try:
             responses = [session.wait() for session in self.sessions]
@@ -63,20 +91,22 @@ class Shards:
                 errors.append(error)
         if errors:
             raise errors[0]
-        return responses
-
-    def join(self, space: Space[Any], batches: Sequence[Any]) -> Any:
-        """Join each shard's batch of elements of `space`."""
-        if len(batches) == 1:
-            return batches[0]
-        if isinstance(batches[0], np.ndarray):
-            return np.concatenate(batches)
-        if isinstance(space, spaces.Dict):
-            return {key: self.join(part, [batch[key] for batch in batches]) for key, part in space.items()}
-        if isinstance(space, spaces.Tuple):
-            return tuple(self.join(part, [batch[i] for batch in batches]) for i, part in enumerate(space.spaces))
-        return tuple(element for batch in batches for element in batch)
+        return self._pieces(responses)
 
     def close(self) -> None:
         for session in self.sessions:
             session.close()
+
+    def _pieces(self, responses: Sequence[pb.SessionResponse]) -> list[Piece]:
+        """In order, and covering every environment. They need not be the same from one request to the next."""
+        return [
+            (getattr(response, response.WhichOneof("response") or ""), span)
+            for response, span in zip(responses, self.spans, strict=True)
+        ]
+
+    def _mask(self, slots: Sequence[Collection[int]]) -> NDArray[np.bool_]:
+        mask = np.zeros(self.spans[-1].stop, bool)
+        for session, span, chosen in zip(self.sessions, self.spans, slots, strict=True):
+            if chosen:  # A batched form is one slot, which stands for all its games.
+                mask[span].reshape(session.journal.slots, -1)[list(chosen)] = True
+        return mask

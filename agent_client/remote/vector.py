@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from agent_client.errors import InputError, ProtocolError
 from agent_client.remote import requests
 from agent_client.remote.description import describe
-from agent_client.remote.results import every
+from agent_client.remote.observations import Observations
 from agent_client.remote.session import Session
-from agent_client.remote.shards import Shards
+from agent_client.remote.shards import Piece, Shards
 from agent_client.remote.snapshot import Snapshot, reopen, take
 from env_service.wire.actions import ARRAY_SPACES, check_actions
 from env_service.wire.autoreset import AUTORESET_MODES
-from env_service.wire.batches import stack, unstack
+from env_service.wire.batches import join, unstack
+from env_service.wire.lost import lost_info
 from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, ResetNeeded
 from env_service.wire.rewards import widened
 from env_service.wire.tensors import Budget, read_tensor
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import decode_dict, decode_value, encode_value
+from env_service.wire.values import decode_dict, decode_value
 
 Step = tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]
 
@@ -58,17 +58,17 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         if described.reward_space is not None:
             self.reward_space = described.reward_space
         self._objectives: tuple[tuple[int, ...], np.dtype[Any]] | None = None  # a reward's shape, once one has had any
-        self._seen: list[Value] = []  # each shard's last observations, encoded, which the caller cannot change
+        self._observations = Observations(self.single_observation_space)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         mask = requests.reset_mask(options, self.num_envs)
-        if not self._seen and not mask.all():
+        if not self._observations.started and not mask.all():
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
-        responses = self._shards.exchange(self._reset_requests(seed, options, mask))
+        pieces = self._shards.exchange(self._reset_requests(seed, options, mask))
         self._ended &= ~mask
-        return self._read([response.reset for response in responses], self._lost(lambda session: session.lost) & ~mask)
+        return self._read(pieces, self._shards.lost() & ~mask)
 
     def step(self, actions: Any) -> Step:
         try:
@@ -83,28 +83,24 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self._shards.send(self._step_requests(actions))
 
     def step_wait(self) -> Step:
-        results = [response.step for response in self._shards.receive()]
-        rewards = self._join_rewards([decode_value(result.reward) for result in results])
-        terminated = self._shards.join(self.action_space, [decode_value(result.terminated) for result in results])
-        truncated = self._shards.join(self.action_space, [decode_value(result.truncated) for result in results])
-        if any(session.abandoned for session in self._shards.sessions):
-            observations, infos = self._read_with_losses(results, truncated)
-        else:
-            observations, infos = self._read(results, None)
+        pieces = self._shards.receive()
+        rewards = self._join_rewards([decode_value(result.reward) for result, _ in pieces])
+        terminated = join(self.action_space, [decode_value(result.terminated) for result, _ in pieces])
+        truncated = join(self.action_space, [decode_value(result.truncated) for result, _ in pieces])
+        if (abandoned := self._shards.abandoned()) is None:
+            observations, infos = self._read(pieces)
+        else:  # A batched form's step after its truncation is the reset, which loses nothing more.
+            observations, infos = self._read_lost(pieces, abandoned & truncated)
         if self.autoreset_mode != AutoresetMode.SAME_STEP:
             np.logical_or(terminated, truncated, out=self._ended)
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...]:
-        responses = self._shards.exchange([requests.render() for _ in self._shards])
-        return sum((every(response.render.frames) for response in responses), ())
+        return self._shards.render()
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each environment, or read an attribute that is not one. The operator must allow the name."""
-        if name == "render":
-            return self.render()
-        responses = self._shards.exchange([requests.call(name, args, kwargs) for _ in self._shards])
-        return sum((every(response.call.results) for response in responses), ())
+        return self.render() if name == "render" else self._shards.call(name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -128,8 +124,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         """Go to a snapshot's moment and return its observations, or raise SnapshotError and stay as before."""
         sessions, ended = reopen(snapshot, self._shards.sessions)
         self._adopt(sessions, ended)
-        self._seen = [session.observation for session in sessions]
-        return self._last_observations() if self._seen[0].WhichOneof("kind") else None
+        return self._observations.restore([session.observation for session in sessions])
 
     def close_extras(self, **_: Any) -> None:
         self._shards.close()
@@ -142,7 +137,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def _adopt(self, sessions: Sequence[Session], ended: NDArray[np.bool_]) -> None:
         self._shards, self._ended = Shards(sessions), ended.copy()  # changed only in place: the sessions see it
-        for session, span in self._shards:
+        for session, span in zip(sessions, self._shards.spans, strict=True):
             session.ended_slots = functools.partial(_true_at, self._ended[span])
 
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
@@ -155,11 +150,10 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         space, actions = self.single_action_space, requests.plain_action(actions)
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)
-        if len(self._shards.sessions) == 1:
+        if not self._shards.is_split:
             return [requests.step(actions)]
-        # Each server checks only its own part, and by then the others would have stepped.
-        bounds = not all(session.opened.passes_out_of_bounds for session in self._shards.sessions)
-        check_actions(space, actions, self.num_envs, ignored=np.flatnonzero(self._ended), bounds=bounds)
+        ended = np.flatnonzero(self._ended)
+        check_actions(space, actions, self.num_envs, ignored=ended, bounds=self._shards.checks_bounds)
         return [requests.step(actions[span]) for span in self._shards.spans]
 
     def _join_rewards(self, batches: list[Any]) -> Any:
@@ -168,28 +162,16 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 self._objectives = batch.shape[1:], batch.dtype
         if self._objectives:
             batches = [widened(batch, *self._objectives) for batch in batches]
-        return self._shards.join(self.action_space, batches)
+        return join(self.action_space, batches)
 
-    def _read(self, results: Sequence[Any], keep: NDArray[np.bool_] | None) -> tuple[Any, dict[str, Any]]:
-        """Return the observations and infos. The slots in `keep` go on showing their last observation."""
-        batches = []
+    def _read(self, pieces: Sequence[Piece], lost: NDArray[np.bool_] | None = None) -> tuple[Any, dict[str, Any]]:
         infos: dict[str, Any] = {}
-        for result, span in zip(results, self._shards.spans, strict=True):
-            budget = Budget()
-            batches.append(decode_value(result.observation, budget))
-            infos = self._read_infos(result, span, infos, budget)
-        space = self.single_observation_space
-        observations, seen = self._shards.join(space, batches), [result.observation for result in results]
-        if keep is not None and keep.any():
-            rows = zip(keep, unstack(space, self._last_observations()), unstack(space, observations), strict=True)
-            mixed = [old if kept else new for kept, old, new in rows]
-            observations = stack(space, mixed)
-            seen = [encode_value(stack(space, mixed[span])) for span in self._shards.spans]
-        self._seen = seen
-        return observations, infos
+        for result, span in pieces:
+            infos = self._read_infos(result, span, infos, Budget())
+        return self._observations.see([result.observation for result, _ in pieces], lost), infos
 
     def _read_infos(self, result: Any, span: slice, infos: dict[str, Any], budget: Budget) -> dict[str, Any]:
-        # Gymnasium gives a key the dtype of the first slot that has it, so infos are batched here and not by shard.
+        # Gymnasium gives a key the dtype of the first slot that has it, so infos are batched here and not by piece.
         for entry in result.slot_infos:
             slot = span.start + entry.slot
             if entry.HasField("final_info"):
@@ -205,25 +187,16 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 infos[f"_{key}"][followers] = True
         return infos
 
-    def _read_with_losses(self, results: Sequence[Any], truncated: NDArray[Any]) -> tuple[Any, dict[str, Any]]:
-        # A batched form's step after its truncation is the reset, which loses nothing more.
-        lost = self._lost(lambda session: session.abandoned) & truncated
-        last = unstack(self.single_observation_space, self._last_observations())
-        same_step = self.autoreset_mode == AutoresetMode.SAME_STEP
-        observations, infos = self._read(results, None if same_step else lost)
-        for slot in np.flatnonzero(lost).tolist():
-            self._add_info(infos, {"episode_lost": True} | ({"final_obs": last[slot]} if same_step else {}), slot)
+    def _read_lost(self, pieces: Sequence[Piece], lost: NDArray[np.bool_]) -> tuple[Any, dict[str, Any]]:
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            last = unstack(self.single_observation_space, self._observations.last())
+            observations, infos = self._read(pieces)
+            for slot in np.flatnonzero(lost).tolist():
+                self._add_info(infos, {"final_obs": last[slot]}, slot)
+        else:
+            observations, infos = self._read(pieces, lost)
         self.stats.lost_episodes += int(lost.sum())
-        return observations, infos
-
-    def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
-        mask = np.zeros(self.num_envs, bool)
-        for session, span in self._shards:
-            mask[span][list(slots_of(session))] = True
-        return mask
-
-    def _last_observations(self) -> Any:
-        return self._shards.join(self.single_observation_space, [decode_value(seen) for seen in self._seen])
+        return observations, (infos | lost_info(lost) if lost.any() else infos)
 
 
 class RemoteBatchedEnv(RemoteVectorEnv):
@@ -248,9 +221,6 @@ class RemoteBatchedEnv(RemoteVectorEnv):
 
     def _read_infos(self, result: Any, span: slice, infos: dict[str, Any], budget: Budget) -> dict[str, Any]:
         return decode_dict(result.info, budget, name="The info")
-
-    def _lost(self, slots_of: Callable[[Session], Any]) -> NDArray[np.bool_]:
-        return np.full(self.num_envs, bool(slots_of(self._shards.sessions[0])))
 
 
 def _true_at(flags: NDArray[np.bool_]) -> set[int]:

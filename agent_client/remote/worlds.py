@@ -1,28 +1,28 @@
 """Many worlds of a parallel game, stepped in one message."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
-from agent_client.errors import InputError
 from agent_client.remote import requests
 from agent_client.remote.connection import Connection
 from agent_client.remote.games import RemoteGame
+from agent_client.remote.observations import Observations
 from agent_client.remote.replicas import Replicas
 from agent_client.remote.results import every
 from agent_client.remote.session import Session
-from agent_client.remote.shards import Shards
+from agent_client.remote.shards import Piece, Shards
 from agent_client.remote.snapshot import Snapshot, reopen, take
 from agent_client.remote.splitting import open_split
-from env_service.wire.actions import check_actions
-from env_service.wire.batches import choose, unstack
+from env_service.wire.actions import check_actions, check_agents
+from env_service.wire.batches import unstack
+from env_service.wire.lost import lost_info
 from env_service.wire.resets import FIRST_RESET_IS_WHOLE, WORLD_IS_OVER, ResetNeeded
+from env_service.wire.rewards import widened
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import decode_value, encode_value
+from env_service.wire.values import decode_value
 
 ByAgent = dict[Any, Any]
 
@@ -43,22 +43,24 @@ class RemoteParallelVectorEnv(RemoteGame):
         self.num_worlds = self._shards.spans[-1].stop
         self.active = {agent: np.zeros(self.num_worlds, bool) for agent in self.possible_agents}
         """For each agent, the worlds in which it must act. Its other actions are ignored."""
-        self._seen: list[Value] = []  # each shard's last observations, encoded, which the caller cannot change
+        flag: spaces.Space[Any] = spaces.Box(0, 1, (), np.bool_)
+        flags = spaces.Dict([(agent, flag) for agent in self.possible_agents])
+        self._observations = Observations(spaces.Tuple((flags, spaces.Dict(list(self.observation_spaces.items())))))
 
     def reset(
         self, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """World i gets seed + i. The observations are those of all the worlds, reset or not."""
         mask, seeds = requests.reset_mask(options, self.num_worlds), requests.spread_seed(seed, self.num_worlds)
-        if not self._seen and not mask.all():
+        if not self._observations.started and not mask.all():
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         options = requests.without_mask(options) or None
         asked = [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
-        results = [response.reset for response in self._shards.exchange(asked)]
+        pieces = self._shards.exchange(asked)
         # Until a step reports them, lost worlds go on showing what they showed.
-        self._keep_last(results, self._worlds_of(lambda session: session.lost) & ~mask, active=True)
-        infos = self._join([decode_value(result.info) for result in results])
-        return self._see_all([result.observation for result in results]), infos
+        lost = self._shards.lost() & ~mask
+        self.active, observations = self._observations.see([result.observation for result, _ in pieces], lost)
+        return observations, self._join([decode_value(result.info) for result, _ in pieces], pieces)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         return self._read_step(self._shards.exchange(self._step_requests(actions)))
@@ -75,24 +77,24 @@ class RemoteParallelVectorEnv(RemoteGame):
         return states if self._is_one_object else np.stack(states)
 
     def render(self) -> Any:
-        responses = self._shards.exchange([requests.render() for _ in self._shards])
-        return self._unpack([frame for response in responses for frame in response.render.frames])
+        return self._each(self._shards.render())
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        responses = self._shards.exchange([requests.call(name, args, kwargs) for _ in self._shards])
-        return self._unpack([result for response in responses for result in response.call.results])
+        return self._each(self._shards.call(name, args, kwargs))
 
     def set_attr(self, name: str, value: Any) -> None:
-        self._shards.exchange([requests.set_attr(name, [value] * session.journal.slots) for session, _ in self._shards])
+        self._shards.exchange([requests.set_attr(name, [value] * each.journal.slots) for each in self._shards.sessions])
 
     def snapshot(self) -> Snapshot:
         return take(self._shards.sessions)
 
     def restore(self, snapshot: Snapshot) -> Any:
         sessions, _ = reopen(snapshot, self._shards.sessions)
-        self._session, self._shards, self._seen = sessions[0], Shards(sessions), []
-        seen = [session.observation for session in sessions]
-        return self._see_all(seen) if seen[0].WhichOneof("kind") else None
+        self._session, self._shards = sessions[0], Shards(sessions)
+        if (seen := self._observations.restore([session.observation for session in sessions])) is None:
+            return None
+        self.active, observations = seen
+        return observations
 
     def close(self) -> None:
         self._shards.close()
@@ -103,66 +105,41 @@ class RemoteParallelVectorEnv(RemoteGame):
         return self._session.opened.own_batch
 
     def _step_requests(self, actions: ByAgent) -> list[pb.SessionRequest]:
-        if len(self._shards.sessions) == 1 or not self._seen:
-            return [requests.step(actions) for _ in self._shards]
-        # Each server checks only its own part, and by then the others would have stepped.
-        if not isinstance(actions, dict) or set(actions) != set(self.possible_agents):
-            raise InputError(f"A step takes a dict with a batch of actions for each of {self.possible_agents}.")
+        if not (self._shards.is_split and self._observations.started):
+            return [requests.step(actions) for _ in self._shards.sessions]
+        check_agents(self.possible_agents, actions)
         if not np.any(list(self.active.values()), axis=0).all():
             raise ResetNeeded(WORLD_IS_OVER)
-        rows = {agent: unstack(self.action_space(agent), batch) for agent, batch in actions.items()}
-        bounds = not all(session.opened.passes_out_of_bounds for session in self._shards.sessions)
-        for agent, batch in rows.items():
-            idle = np.flatnonzero(~self.active[agent])
-            check_actions(self.action_space(agent), batch, self.num_worlds, ignored=idle, bounds=bounds)
+        for agent, batch in actions.items():
+            space, idle = self.action_space(agent), np.flatnonzero(~self.active[agent])
+            rows = unstack(space, batch)
+            check_actions(space, rows, self.num_worlds, ignored=idle, bounds=self._shards.checks_bounds)
         return [requests.step(_part(actions, self.action_spaces, span)) for span in self._shards.spans]
 
-    def _read_step(self, responses: Sequence[pb.SessionResponse]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        results = [response.step for response in responses]
-        parts = [every([result.reward, result.terminated, result.truncated, result.info]) for result in results]
-        rewards, terminated, truncated, infos = map(self._join, zip(*parts, strict=True))
-        if any(session.abandoned for session in self._shards.sessions):
-            lost = self._worlds_of(lambda session: session.abandoned)
-            self._keep_last(results, lost, active=False)
+    def _read_step(self, pieces: Sequence[Piece]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        parts = [every([result.reward, result.terminated, result.truncated, result.info]) for result, _ in pieces]
+        _widen([part[0] for part in parts])
+        rewards, terminated, truncated, infos = (self._join(column, pieces) for column in zip(*parts, strict=True))
+        lost = self._shards.abandoned()
+        self.active, observations = self._observations.see([result.observation for result, _ in pieces], lost)
+        if lost is not None:
             for agent in self.possible_agents:
-                infos[agent] |= {"episode_lost": lost.copy(), "_episode_lost": lost.copy()}
+                self.active[agent][lost] = False
+                infos[agent] |= lost_info(lost)
+            self._observations.replace((self.active, observations))
             self.stats.lost_episodes += int(lost.sum())
-        return self._see_all([result.observation for result in results]), rewards, terminated, truncated, infos
+        return observations, rewards, terminated, truncated, infos
 
-    def _see_all(self, seen: list[Value]) -> ByAgent:
-        self._seen = seen
-        active, observations = zip(*map(decode_value, seen), strict=True)
-        self.active = self._join(active)
-        return {
-            agent: self._shards.join(self.observation_space(agent), [part[agent] for part in observations])
-            for agent in observations[0]
-        }
-
-    def _join(self, parts: Sequence[ByAgent]) -> ByAgent:
+    def _join(self, parts: Sequence[ByAgent], pieces: Sequence[Piece]) -> ByAgent:
         if len(parts) == 1:
             return parts[0]
         whole: ByAgent = {}
-        for part, span in zip(parts, self._shards.spans, strict=True):
+        for part, (_, span) in zip(parts, pieces, strict=True):
             _paste(whole, part, span, self.num_worlds)
         return whole
 
-    def _unpack(self, values: Sequence[Value]) -> Any:
-        return every(values)[0] if self._is_one_object else every(values)
-
-    def _worlds_of(self, slots_of: Callable[[Session], Iterable[int]]) -> NDArray[np.bool_]:
-        worlds = np.zeros(self.num_worlds, bool)
-        for session, span in self._shards:
-            worlds[span][list(slots_of(session))] = True
-        return worlds | (self._is_one_object and worlds.any())
-
-    def _keep_last(self, results: Sequence[Any], worlds: NDArray[np.bool_], *, active: bool) -> None:
-        for result, seen, span in zip(results, self._seen, self._shards.spans, strict=False):
-            if (kept := worlds[span]).any():
-                (was_active, old), (is_active, new) = decode_value(seen), decode_value(result.observation)
-                for agent in self.possible_agents:
-                    new[agent] = choose(self.observation_space(agent), kept, old[agent], new[agent])
-                    is_active[agent][kept] = was_active[agent][kept] & active
-                result.observation.CopyFrom(encode_value((is_active, new)))
+    def _each(self, results: Sequence[Any]) -> Any:
+        return results[0] if self._is_one_object else results
 
 
 def _part(batch: Any, space: Any, span: slice) -> Any:
@@ -174,16 +151,27 @@ def _part(batch: Any, space: Any, span: slice) -> Any:
     return batch[span]
 
 
-def _paste(whole: dict[Any, Any], part: dict[Any, Any], span: slice, count: int) -> None:
-    """Copy a shard's nested columns. As in Gymnasium, a column has the dtype of the first world with its key."""
+def _widen(rewards: Sequence[ByAgent]) -> None:
+    """A piece in which an agent has not yet been paid does not know that its rewards have several objectives."""
+    for part in rewards:
+        for agent, batch in part.items():
+            if batch.ndim > 1:
+                for other in rewards:
+                    other[agent] = widened(other[agent], batch.shape[1:], batch.dtype)
+
+
+def _paste(whole: dict[Any, Any], part: dict[Any, Any], span: slice, count: int, *, masked: bool = False) -> None:
+    """Copy a piece's nested columns. As in Gymnasium, a column has the dtype of the first world with its key."""
     for key, column in part.items():
         if isinstance(column, dict):
-            _paste(whole.setdefault(key, {}), column, span, count)
+            _paste(whole.setdefault(key, {}), column, span, count, masked=True)
             continue
         if key not in whole:
             make = np.empty if column.dtype == object else np.zeros
             whole[key] = make((count, *column.shape[1:]), column.dtype)
-        whole[key][span] = column
+        # Where an info's mask is false, its column has a filler, which depends on the dtype in this piece.
+        rows = part.get(f"_{key}", slice(None)) if masked else slice(None)
+        whole[key][span][rows] = column[rows]
 
 
 def make_parallel_vec(

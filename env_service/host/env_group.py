@@ -14,8 +14,9 @@ from env_service.host.description import describe
 from env_service.host.failures import OnePerProcess
 from env_service.host.recovery.timeline import Timeline
 from env_service.host.results import ResultWriter
-from env_service.host.slot import Slot
+from env_service.host.slot import Slot, all_started
 from env_service.wire.errors import InputError
+from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.spaces import encode_space
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
@@ -34,6 +35,8 @@ class EnvGroup(ABC):
         self.catalog = catalog
         self.request = request
         self.still_busy = still_busy
+        self.count = request.num_envs or 1
+        """The environments, or the worlds, that the client sees."""
         self.slots: list[Slot] = []
         spec = catalog.find(request)
         self.timeline = Timeline(request, catalog.permissions, spec.id, self.slot_count())
@@ -124,7 +127,7 @@ class EnvGroup(ABC):
 
     def set_attr(self, request: pb.SetAttrRequest, _out: pb.SetAttrResponse, slots: Sequence[Slot]) -> None:
         self.catalog.permissions.check_attribute(request.name, write=True)
-        values = self.per_slot(request.values, "values")
+        values = _read_each(request.values, self.timeline.slots, "values")
         self.changed = True
         self.each(slots, lambda slot: slot.set(request.name, values[slot.index]))
 
@@ -145,18 +148,27 @@ class EnvGroup(ABC):
     def fail(self, error: BaseException) -> None:
         self.failure = self.failure or error
 
-    def per_slot(self, values: Sequence[Value], name: str) -> list[Any]:
-        if len(values) != len(self.slots):
-            raise InputError(f"Expected {len(self.slots)} {name}, one for each slot, but got {len(values)}.")
-        budget = Budget()
-        return [decode_value(value, budget) for value in values]
+    def read_action(self, request: pb.StepRequest, slots: Sequence[Slot]) -> Any:
+        if not all_started(slots):
+            raise ResetNeeded(NOT_STARTED)
+        return decode_value(request.action)
 
-    def read_reset(self, request: pb.ResetRequest) -> tuple[list[Any], Any]:
-        """Return a seed for each slot, and the options."""
-        seeds = self.per_slot(request.seeds, "seeds") if request.seeds else [None] * len(self.slots)
-        return seeds, self.read_options(request)
-
-    def read_options(self, request: pb.ResetRequest) -> Any:
+    def read_reset(self, request: pb.ResetRequest, count: int) -> tuple[list[Any], Any]:
+        """Return `count` seeds, and the options."""
+        seeds = _read_each(request.seeds, count, "seeds") if request.seeds else [None] * count
         if (options := decode_value(request.options)) is not None:
             self.catalog.permissions.check_arguments(options, "option")
-        return options
+        return seeds, options
+
+    def read_mask(self, request: pb.ResetRequest) -> list[bool]:
+        mask = request.mask[:] or [True] * self.count
+        if len(mask) != self.count:
+            raise InputError(f"The reset mask has {len(mask)} entries for {self.count} environments.")
+        return mask
+
+
+def _read_each(values: Sequence[Value], count: int, name: str) -> list[Any]:
+    if len(values) != count:
+        raise InputError(f"Expected {count} {name}, one for each environment, but got {len(values)}.")
+    budget = Budget()
+    return [decode_value(value, budget) for value in values]

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from env_service.host.results import ResultWriter
 from env_service.wire.tensors import DTYPES, write_tensor
 from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.v1.value_pb2 import Value
 
 _NUMBERS = frozenset((bool, int, float, *(dtype.type for dtype in DTYPES.values())))
 
@@ -57,6 +59,22 @@ class InfoWriter:
     def _begin(self, slot: int) -> None:
         self.finish()
         self._entry = self._entries.add(slot=slot)
+
+
+class AgentInfoWriter(VectorEnv[Any, Any, Any]):
+    """For many worlds: batches each agent's infos as a vector environment does."""
+
+    def __init__(self, out: Value, results: ResultWriter, agents: Sequence[Any], count: int) -> None:
+        self.num_envs = count
+        self._out, self._results = out, results
+        self._by_agent: dict[Any, Any] = {agent: {} for agent in agents}
+
+    def add(self, slot: int, infos: dict[Any, Any]) -> None:
+        for key, info in self._results.plain_infos(infos).items():
+            self._add_info(self._by_agent.setdefault(key, {}), info if isinstance(info, dict) else {"": info}, slot)
+
+    def finish(self) -> None:
+        self._results.put_info(self._by_agent, self._out)
 
 
 def _fit_a_tensor(values: Sequence[Any], kinds: Sequence[type]) -> bool:

@@ -49,6 +49,10 @@ class ResultWriter:
     def put_step(self, result: Sequence[Any], out: pb.StepResponse) -> None:
         """Write all but the observation of a step's result, just as the environment gave it."""
         _, reward, terminated, truncated, info = result
+        self.put_outcome(reward, terminated, truncated, out)
+        self.put_info(info, out.info)
+
+    def put_outcome(self, reward: Any, terminated: Any, truncated: Any, out: pb.StepResponse) -> None:
         if type(reward) is float:
             out.reward.real = reward
         else:
@@ -58,7 +62,6 @@ class ResultWriter:
         else:
             self.put(terminated, out.terminated, "terminated")
             self.put(truncated, out.truncated, "truncated")
-        self.put_info(info, out.info)
 
     def _warn(self, path: str, what: str) -> None:
         place = _INDEX.sub("[]", path[:_MAX_PATH])  # the items of one list share a warning

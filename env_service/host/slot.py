@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from env_service.host.adapters import Adapter
@@ -14,6 +14,7 @@ from env_service.host.recovery.timeline import Timeline
 from env_service.host.recovery.walking_marker import WalkingMarker
 from env_service.host.state.families import family_of, layers_of
 from env_service.wire.errors import EpisodeLost, InputError
+from env_service.wire.lost import lost_outcome
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, parse
 
@@ -25,7 +26,8 @@ class Slot:
         self.index = index
         self.env = env
         self.started = False
-        self.ended = False
+        self.needs_reset = False
+        """Its episode has ended or was abandoned, and the layout takes no step in it before a `reset`."""
         self.rendered = False
         self.observation: Any = None
         self.checksum = 0
@@ -48,7 +50,7 @@ class Slot:
         """Start an episode and return its info."""
         origin = self._marker.before_reset(seed, options)
         self.observation, info = self.env.reset(seed=seed, options=options)
-        self.started, self.ended = True, False
+        self.started, self.needs_reset = True, False
         decided = {key: info[key] for key in info if key not in self._chance_info} if self._chance_info else info
         self.checksum = fold(decided, fold(self.observation, 0))
         self._marker.after_reset(origin)
@@ -61,6 +63,14 @@ class Slot:
         self.observation = result[0]
         self.checksum = fold_step(result, self.checksum)
         return result
+
+    def abandon(self, count: int | None = None, agents: Collection[Any] | None = None) -> tuple[Any, ...]:
+        """In place of `step`, end an episode that the client has lost: for a batch of `count`, and for each agent."""
+        self.needs_reset = True
+        columns: Iterable[Any] = *lost_outcome(count), {}
+        if agents is not None:
+            columns = [dict.fromkeys(agents, column) for column in columns]
+        return self.observation, *columns
 
     def reset_part(self, seed: Any, options: dict[str, Any]) -> Any:
         """Reset some games of a batched form. The others go on, so this is no point to rebuild from."""

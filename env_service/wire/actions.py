@@ -39,6 +39,11 @@ def check_actions(
             check_action(space, action, name=f"The action for environment {slot}", bounds=bounds)
 
 
+def check_agents(agents: Sequence[Any], actions: Any) -> None:
+    if not isinstance(actions, dict) or set(actions) != set(agents):
+        raise InputError(f"A step takes a dict with a batch of actions for each of {agents}.")
+
+
 def _shown(action: Any) -> str:
     try:
         return np.array2string(action, threshold=12) if isinstance(action, np.ndarray) else reprlib.repr(action)

@@ -7,11 +7,17 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.errors import InputError
 from env_service.wire.stand_ins import OpaqueSpace
 
 
 def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
+    if isinstance(space, ARRAY_SPACES):
+        # The same as `concatenate` when the elements keep to their space, and several times quicker.
+        stacked = np.array(elements)
+        if stacked.dtype == space.dtype and stacked.shape[1:] == space.shape:
+            return stacked
     out: Any = create_empty_array(space, len(elements))
     return concatenate(space, elements, out)
 
@@ -25,6 +31,19 @@ def unstack(space: Space[Any], batch: Any) -> list[Any]:
         return list(batch)
     except (TypeError, ValueError, KeyError, IndexError):
         raise InputError(f"{batch!r:.200} is not a batch of {space}.") from None
+
+
+def join(space: Space[Any], batches: Sequence[Any]) -> Any:
+    """One batch with the rows of them all."""
+    if len(batches) == 1:
+        return batches[0]
+    if isinstance(batches[0], np.ndarray):
+        return np.concatenate(batches)
+    if isinstance(space, spaces.Dict):
+        return {key: join(part, [batch[key] for batch in batches]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(join(part, [batch[i] for batch in batches]) for i, part in enumerate(space.spaces))
+    return tuple(element for batch in batches for element in batch)
 
 
 def choose(space: Space[Any], mask: Iterable[bool], chosen: Any, otherwise: Any) -> Any:

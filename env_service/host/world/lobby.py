@@ -5,7 +5,7 @@ from collections.abc import Callable
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
 from env_service.host.frames import Frame, Kind, pack_letters
-from env_service.host.world.board import Refused
+from env_service.host.world.joint_env import Refused
 from env_service.host.world.seat import Seat
 from env_service.host.world.world import World
 from env_service.wire.v1 import environment_pb2 as pb
@@ -40,16 +40,16 @@ class Lobby:
             world.submit(seat, stream, b"")  # it waits for a seat that its own ticket has taken from elsewhere
         world.advance()
         answer = Frame(
-            Kind.STEPPED if turns.steps else Kind.DONE, 0, turns.steps, turns.episodes, pack_letters(turns.letters)
+            Kind.STEPPED if turns.steps else Kind.DONE, 0, turns.steps, turns.episodes, pack_letters(turns.responses)
         )
-        turns.letters.clear()
+        turns.responses.clear()
         turns.steps = turns.episodes = 0
         return answer
 
     def close(self) -> None:
         world, self._world = self._world, None
         if world:
-            world.board.session.close()
+            world.env.session.close()
 
     def _sit(self, stream: int, recipe: pb.OpenRequest) -> pb.SessionResponse | None:
         """Return the refusal, if there is one."""

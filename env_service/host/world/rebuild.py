@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from env_service.host.world.board import Board
+from env_service.host.world.joint_env import JointEnv
 from env_service.host.world.shares import combine
 from env_service.wire.errors import EpisodeLost
 from env_service.wire.v1 import environment_pb2 as pb
@@ -21,12 +21,12 @@ class Replay:
     """What the world must show at the very end."""
 
 
-def plan_replay(board: Board) -> Replay:
+def plan_replay(env: JointEnv) -> Replay:
     requests: dict[int, dict[str, pb.SessionRequest]] = defaultdict(dict)
     shares: dict[tuple[int, bool, int], list[bytes]] = defaultdict(list)
     checksums: dict[int, list[int]] = {}
     absent: dict[int, list[str]] = {}
-    for seat in board.seats.values():
+    for seat in env.seats.values():
         for played in seat.history.turns:
             number = played.turn.number
             requests[number][seat.name] = parse(pb.SessionRequest, played.request)
@@ -38,7 +38,7 @@ def plan_replay(board: Board) -> Replay:
     kind = _kind(requests[last])
     unanswered = {
         seat.name: request
-        for seat in board.seats.values()
+        for seat in env.seats.values()
         if seat.name not in (*requests[last], *absent[last])
         and (request := parse(pb.SessionRequest, seat.history.unanswered)).WhichOneof("request") == kind
     }
@@ -49,7 +49,7 @@ def plan_replay(board: Board) -> Replay:
         if slot not in marks and number <= end and (state := combine(parts)) is not None:
             marks[slot] = state, number + after
     # With no mark, a world that is at its first turn can still start as it did, if that reset had a seed.
-    origins = [marks.get(slot, (b"", 1)) for slot in range(board.opened.slots)]
+    origins = [marks.get(slot, (b"", 1)) for slot in range(env.opened.slots)]
     first = min(start for _, start in origins)
 
     restore = pb.RestoreRequest(
@@ -58,7 +58,7 @@ def plan_replay(board: Board) -> Replay:
     for number in range(first, end + 1):
         if not (asked := requests.get(number)):
             raise EpisodeLost("its players do not hold all of its history between them")
-        joint = board.joint_reset(asked) if _kind(asked) == "reset" else board.joint_step(board.joint_actions(asked))
+        joint = env.joint_reset(asked) if _kind(asked) == "reset" else env.joint_step(env.joint_actions(asked))
         restore.log.append(joint.SerializeToString())
     return Replay(restore, end, requests[last] | unanswered if unanswered else {}, checksums[last])
 

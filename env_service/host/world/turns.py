@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from env_service.host.failures import refusal
-from env_service.host.world.board import Board, Outcome, Refused
+from env_service.host.world.joint_env import JointEnv, Outcome, Refused
 from env_service.host.world.seat import Seat
 from env_service.host.world.shares import split
 from env_service.wire.errors import EpisodeLost, InputError, PlayerMissing
@@ -16,11 +16,11 @@ from env_service.wire.v1.world_pb2 import WorldRules
 
 
 class Turns:
-    def __init__(self, board: Board, rules: WorldRules) -> None:
-        self.board = board
-        self.seats = board.seats
+    def __init__(self, env: JointEnv, rules: WorldRules) -> None:
+        self.env = env
+        self.seats = env.seats
         self.number = 0
-        self.letters: list[tuple[int, bytes]] = []
+        self.responses: list[tuple[int, bytes]] = []
         """Responses that are ready, each with its stream."""
         self.steps = self.episodes = 0
         self._rules = rules
@@ -35,8 +35,8 @@ class Turns:
             self._waiting_since = None
             return
 
-        resetting = self.board.over.any()
-        needed = [seat for seat in self.seats.values() if resetting or self.board.must_act(seat.name)]
+        resetting = self.env.over.any()
+        needed = [seat for seat in self.seats.values() if resetting or self.env.must_act(seat.name)]
         missing = [seat for seat in needed if not seat.wants("reset" if resetting else "step")]
         awaited = [seat for seat in missing if not (seat.deserted and self._rules.play_defaults)]
         # A deserted seat may still be taken between two episodes, but no action will come from it.
@@ -82,25 +82,25 @@ class Turns:
 
     def answer(self, seat: Seat, response: pb.SessionResponse) -> None:
         if seat.request is not None:
-            if seat.warned < len(self.board.warnings) and not response.HasField("error"):
-                response.warnings.extend(self.board.warnings[seat.warned :])
-                seat.warned = len(self.board.warnings)
+            if seat.warned < len(self.env.warnings) and not response.HasField("error"):
+                response.warnings.extend(self.env.warnings[seat.warned :])
+                seat.warned = len(self.env.warnings)
             seat.answered, seat.request = (seat.request.sequence, response.SerializeToString()), None
             if seat.session is not None:
-                self.letters.append((seat.session, seat.answered[1]))
+                self.responses.append((seat.session, seat.answered[1]))
 
     def _consider(self, seat: Seat, request: pb.SessionRequest) -> None:
-        over = self.board.over
+        over = self.env.over
         if not request.HasField("reset"):
             if seat.lost:
                 self.answer(
                     seat, refusal(EpisodeLost(f"The episode is lost: {seat.lost}. Call reset() to start another."))
                 )
             elif request.HasField("render"):
-                self.answer(seat, self.board.session.respond(request))
+                self.answer(seat, self.env.session.respond(request))
             elif seat.cut_short:
                 seat.cut_short = False
-                self.answer(seat, self.board.step_response(self.board.no_step(seat.last_observation)))
+                self.answer(seat, self.env.lost_response(seat.last_observation))
             elif not seat.playing or over.any():
                 self.answer(seat, refusal(ResetNeeded(NOT_STARTED)))
             return
@@ -118,11 +118,11 @@ class Turns:
         elif not seat.playing:
             self.answer(seat, refusal(EpisodeLost("The other worlds' episodes have ended too. Reset them all.")))
             return
-        if not self.board.over.any() and self.board.must_act(seat.name):
+        if not self.env.over.any() and self.env.must_act(seat.name):
             self.answer(seat, self._begin(seat))  # it joins an episode that went on without it
 
     def _end_episode(self) -> None:
-        self.board.stop()
+        self.env.stop()
         for seat in self.seats.values():
             seat.cut_short, seat.playing = seat.cut_short or seat.playing, False
 
@@ -133,33 +133,33 @@ class Turns:
             self.answer(seat, refusal(PlayerMissing(f"The world cannot go on: {'; '.join(causes)}.")))
 
     def _begin(self, seat: Seat) -> pb.SessionResponse:
-        seat.playing, seat.last_observation = True, self.board.observations[seat.name]
+        seat.playing, seat.last_observation = True, self.env.observations[seat.name]
         seat.missed_steps = seat.missed_reward = 0
-        return self.board.reset_response(seat.name)
+        return self.env.reset_response(seat.name)
 
     def _reset(
         self, requests: Mapping[str, pb.SessionRequest]
     ) -> tuple[pb.SessionResponse, dict[str, pb.SessionResponse]]:
-        joint = self.board.joint_reset(requests)
-        response = self.board.ask(joint)
-        self.board.see(response.reset.observation, response.reset.info)
+        joint = self.env.joint_reset(requests)
+        response = self.env.ask(joint)
+        self.env.see(response.reset.observation, response.reset.info)
         for seat in self.seats.values():
             if seat.name not in requests:
                 seat.cut_short, seat.playing = seat.cut_short or seat.playing, False
-        return response, {name: self._begin(self.seats[name]) for name in requests if self.board.must_act(name)}
+        return response, {name: self._begin(self.seats[name]) for name in requests if self.env.must_act(name)}
 
     def _step(
         self, requests: Mapping[str, pb.SessionRequest]
     ) -> tuple[pb.SessionResponse, dict[str, pb.SessionResponse]]:
-        board, answers = self.board, {}
-        actions = board.joint_actions(requests)
-        executed = {name: action for name, action in actions.items() if board.must_act(name)}
-        response = board.ask(board.joint_step(actions))
-        outcomes = board.outcomes(response.step)
-        self.steps, self.episodes = self.steps + board.count, self.episodes + int(board.over.sum())
+        env, answers = self.env, {}
+        actions = env.joint_actions(requests)
+        executed = {name: action for name, action in actions.items() if env.must_act(name)}
+        response = env.ask(env.joint_step(actions))
+        outcomes = env.outcomes(response.step)
+        self.steps, self.episodes = self.steps + env.count, self.episodes + int(env.over.sum())
         for name, seat in self.seats.items():
             if name not in executed:
-                if seat.wants("reset") and board.must_act(name):
+                if seat.wants("reset") and env.must_act(name):
                     answers[name] = self._begin(seat)  # its agent has just entered the game
             elif name in requests:
                 outcomes[name].info |= self._news(seat, executed, requests)
@@ -188,4 +188,4 @@ class Turns:
             outcome.reward = outcome.reward + seat.missed_reward
         seat.missed_steps = seat.missed_reward = 0
         seat.playing, seat.last_observation = not outcome.ends, outcome.observation
-        return self.board.step_response(outcome)
+        return self.env.step_response(outcome)

@@ -8,7 +8,7 @@ from typing import Any
 
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
-from env_service.host.world.board import Board, Refused
+from env_service.host.world.joint_env import JointEnv, Refused
 from env_service.host.world.rebuild import plan_replay
 from env_service.host.world.seat import Seat, complete_rules
 from env_service.host.world.turns import Turns
@@ -25,16 +25,16 @@ class World:
         self._catalog = catalog
         self._rules = complete_rules(recipe.seat.rules)
         self._identity = self._identify(recipe)
-        self.board = Board(catalog, recipe, self._rules, busy)
-        self.turns = Turns(self.board, self._rules)
+        self.env = JointEnv(catalog, recipe, self._rules, busy)
+        self.turns = Turns(self.env, self._rules)
 
     def sit(self, session: int, recipe: pb.OpenRequest) -> Seat:
         asked = recipe.seat
         self._check_agreement(recipe)
         self._expire_tickets()
-        seat = self.board.seats.get(asked.seat)
+        seat = self.env.seats.get(asked.seat)
         if seat is None:
-            names = list(self.board.seats)
+            names = list(self.env.seats)
             raise InputError(f"The game has no seat {asked.seat!r}.{did_you_mean(asked.seat, names)} It has {names}.")
         if seat.ticket is None:
             seat.history.CopyFrom(asked.history)
@@ -46,7 +46,7 @@ class World:
             seat.vacate()  # a new program with the old ticket: it knows nothing of the episode, and joins it anew
         seat.ticket, seat.session, seat.held_until, seat.deserted = asked.ticket, session, math.inf, False
         seat.request = None  # if there was one, it comes again
-        self.turns.letters.append((session, self._welcome(seat).SerializeToString()))
+        self.turns.responses.append((session, self._welcome(seat).SerializeToString()))
         return seat
 
     def stand_up(self, seat: Seat, session: int) -> None:
@@ -59,11 +59,11 @@ class World:
         except StepwireError as error:
             response = refusal(error).SerializeToString()
         if response is not None:
-            self.turns.letters.append((session, response))
+            self.turns.responses.append((session, response))
 
     def advance(self) -> None:
         self._expire_tickets()
-        seats = self.board.seats.values()
+        seats = self.env.seats.values()
         if not self.turns.number and any(seat.history.turns for seat in seats):
             # A seat's own request comes just after it has sat down, and may be one that the last turn answers.
             ready = all(
@@ -88,22 +88,22 @@ class World:
             raise InputError("A seat can only reset, step, render and vacate.")
         if request.sequence and request.sequence == seat.answered[0]:
             return seat.answered[1]
-        self.board.check(seat, request)
+        self.env.check(seat, request)
         seat.request = request
         return None
 
     def _rebuild(self) -> None:
-        board, turns = self.board, self.turns
-        returning = [seat for seat in board.seats.values() if seat.history.turns]
+        env, turns = self.env, self.turns
+        returning = [seat for seat in env.seats.values() if seat.history.turns]
         try:
-            replay = plan_replay(board)
-            restored = board.ask(pb.SessionRequest(restore=replay.restore)).restore
+            replay = plan_replay(env)
+            restored = env.ask(pb.SessionRequest(restore=replay.restore)).restore
             checksums, turns.number = restored.checksums[:], replay.turn
             if turns.number:
-                board.see(restored.observation, Value())
+                env.see(restored.observation, Value())
             for seat in returning:
-                seat.playing = board.must_act(seat.name) and not board.over.all()
-                seat.last_observation = board.observations.get(seat.name)
+                seat.playing = env.must_act(seat.name) and not env.over.all()
+                seat.last_observation = env.observations.get(seat.name)
                 if (
                     seat.history.turns[-1].turn.number < replay.turn + bool(replay.half_answered)
                     and seat.name not in replay.half_answered
@@ -113,12 +113,12 @@ class World:
                 checksums = self._finish_turn(replay.half_answered)
             if restored.failures or checksums != replay.checksums:
                 raise EpisodeLost("its replay gave other results")
-            for seat in board.seats.values():
+            for seat in env.seats.values():
                 if seat.request and 0 < seat.request.sequence == seat.answered[0] and seat.session is not None:
                     seat.request = None
-                    turns.letters.append((seat.session, seat.answered[1]))
+                    turns.responses.append((seat.session, seat.answered[1]))
         except (StepwireError, Refused) as error:
-            board.stop()
+            env.stop()
             # Later histories must not be mixed up with the turns that were lost.
             turns.number = max(seat.history.turns[-1].turn.number for seat in returning) + 1
             for seat in returning:
@@ -129,28 +129,28 @@ class World:
 
     def _finish_turn(self, requests: dict[str, pb.SessionRequest]) -> list[int]:
         """Play the turn that only some seats got the answer to. The answers are held back until it proves right."""
-        seats, sent = self.board.seats, len(self.turns.letters)
+        seats, sent = self.env.seats, len(self.turns.responses)
         pending = {name: seat.request for name, seat in seats.items()}
         for name, seat in seats.items():
             seat.request = requests.get(name)
         checksums = self.turns.play(requests)
-        del self.turns.letters[sent:]
+        del self.turns.responses[sent:]
         for name, seat in seats.items():
             seat.request = pending[name]
         return checksums
 
     def _expire_tickets(self) -> None:
-        for seat in self.board.seats.values():
+        for seat in self.env.seats.values():
             if time.monotonic() > seat.held_until:
                 seat.vacate()
 
     def _welcome(self, seat: Seat) -> pb.SessionResponse:
-        out = pb.SessionResponse(open=self.board.opened)
-        agent = next(agent for agent in self.board.opened.possible_agents if agent.name.text == seat.name)
+        out = pb.SessionResponse(open=self.env.opened)
+        agent = next(agent for agent in self.env.opened.possible_agents if agent.name.text == seat.name)
         out.open.observation_space.CopyFrom(agent.observation_space)
         out.open.action_space.CopyFrom(agent.action_space)
         out.open.rules.CopyFrom(self._rules)
-        out.open.autoreset = pb.AUTORESET_DISABLED if self.board.batched else pb.AUTORESET_UNSPECIFIED
+        out.open.autoreset = pb.AUTORESET_DISABLED if self.env.batched else pb.AUTORESET_UNSPECIFIED
         return out
 
     def _identify(self, recipe: pb.OpenRequest) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from env_service.host.world.seat import Seat, make_seats
 from env_service.wire.actions import check_action, check_actions
 from env_service.wire.batches import stack, unstack
 from env_service.wire.errors import InputError
+from env_service.wire.lost import lost_step
 from env_service.wire.plain import encode_nearest
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
@@ -43,7 +44,7 @@ class Outcome:
         return bool(np.all(np.logical_or(self.terminated, self.truncated)))
 
 
-class Board:
+class JointEnv:
     def __init__(self, catalog: Catalog, recipe: pb.OpenRequest, rules: WorldRules, busy: Callable[[], None]) -> None:
         self.batched = recipe.form == pb.FORM_PARALLEL_VECTOR
         self.count = recipe.num_envs or 1
@@ -146,11 +147,9 @@ class Board:
             info["active"] = self.active[seat]
         return info
 
-    def no_step(self, observation: Any) -> Outcome:
+    def lost_response(self, observation: Any) -> pb.SessionResponse:
         """What a seat gets for a step in an episode that has ended without it."""
-        values: list[Any] = [np.full(self.count, value) if self.batched else value for value in (0.0, False, True)]
-        keys = ("episode_lost", "_episode_lost") if self.batched else ("episode_lost",)
-        return Outcome(observation, *values, dict.fromkeys(keys, values[2]))  # type: ignore[call-arg]
+        return self.step_response(Outcome(*lost_step(observation, self.count if self.batched else None)))
 
     def reset_response(self, seat: str) -> pb.SessionResponse:
         out = pb.SessionResponse()
