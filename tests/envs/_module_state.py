@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.envs.carryover import Tallied, Track
+from tests.envs.carryover import Inheriting, Tallied, Track
 
 TICKS = 0
 DICE = np.random.default_rng(0)
@@ -12,6 +12,9 @@ def restart_globals():
     """Put the state as a new process has it, for a local twin."""
     global TICKS
     TICKS, Tallied.tally["ticks"] = 0, 0
+    globals().pop("LATE", None)
+    Inheriting.count = 0
+    Inheriting.tick.__kwdefaults__["calls"].clear()
     DICE.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
@@ -19,6 +22,13 @@ def _next_tick():
     global TICKS
     TICKS += 1
     return TICKS + int(DICE.integers(2))
+
+
+class LateGlobal(Track):
+    def tick(self):
+        global LATE
+        LATE = globals().get("LATE", 0) + 1
+        return LATE
 
 
 class ModuleCounted(Track):

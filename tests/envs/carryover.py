@@ -1,8 +1,11 @@
 """Environments whose state outlives a reset, each in another place. Most show it only now and then."""
 
+import array
 import collections
 import dataclasses
+import datetime
 import enum
+import functools
 import itertools
 import logging
 import os
@@ -139,6 +142,98 @@ class Tallied(Track):
         return Tallied.tally["ticks"]
 
 
+class Inheriting(Track):
+    """It counts in an attribute that its class has yet to get, and in the default of a keyword."""
+
+    def tick(self, *, calls=[]):  # noqa: B006
+        type(self).count = getattr(self, "count", 0) + 1
+        calls.append(None)
+        return self.count + 2 * len(calls)
+
+
+class Sundry(Track):
+    """Under names that Gymnasium uses too, in a date, in an `array`, and in the count of a generator's children."""
+
+    def __init__(self):
+        self.metadata, self.task = {"render_modes": [], "ticks": 0}, Ghost()
+        self.task.spec, self.day, self.counts = [0], datetime.date(2020, 1, 1), array.array("i")
+
+    def step(self, action):
+        self.metadata["ticks"] += 1
+        self.task.spec[0] += 1
+        self.day += datetime.timedelta(days=1)
+        self.counts.append(1)
+        info = self.metadata["ticks"], self.task.spec[0], self.day.toordinal(), len(self.counts)
+        return *super().step(action)[:4], {"counts": info, "roll": self.np_random.spawn(1)[0].random()}
+
+
+class Pooled(Track):
+    """It draws from a set, so the set's order matters."""
+
+    def __init__(self):
+        self.pool = {(x, y) for x in range(14) for y in range(14)}
+
+    def step(self, action):
+        self.pool.remove(place := list(self.pool)[self.np_random.integers(len(self.pool))])
+        return *super().step(action)[:4], {"place": place}
+
+
+class Cached(Track):
+    def __init__(self):
+        self.price = functools.cache(lambda _: self.np_random.integers(100))
+
+    def tick(self):
+        return self.price(self.left)
+
+
+class Veiled(Track):
+    def __init__(self):
+        self.cells = np.ma.array(np.ones(200), mask=False)
+
+    def tick(self):
+        self.cells[self.cells.count() - 1] = np.ma.masked
+        return self.cells.count()
+
+
+class Meddler(gymnasium.Wrapper):
+    """Before its second episode, it changes what is otherwise constant."""
+
+    def __init__(self, env_id, change):
+        super().__init__(gymnasium.make(env_id, max_episode_steps=6))
+        self.change, self.resets = change, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        if self.resets == 2:
+            self.change(self.unwrapped)
+        return super().reset(seed=seed, options=options)
+
+
+def heavier(core):
+    core.model.body_mass *= 1.5
+
+
+def without_contacts(core):
+    core.model.geom_contype[:] = 0
+
+
+def paid_to_start(core):
+    core.P[0] = {action: [(1.0, 4, 7, False)] for action in range(4)}
+
+
+class Trembling(gymnasium.Wrapper):
+    """It draws from the action space of the environment that it wraps."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.action_space.seed(seed)
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action):
+        *rest, info = super().step(action := self.action_space.sample())
+        return *rest, info | {"action": action}
+
+
 class Tabled(Counted):
     """Large constants, and a large array that changes."""
 
@@ -259,8 +354,14 @@ class Slow(Counted):
 for kind in (
     *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, Tallied, Tabled),
     *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Slow),
+    *(Inheriting, Sundry, Pooled, Cached, Veiled),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)
+gymnasium.register("carry/Heavier-v0", lambda: Meddler("Hopper-v5", heavier))
+gymnasium.register("carry/Intangible-v0", lambda: Meddler("Hopper-v5", without_contacts))
+gymnasium.register("carry/Repaid-v0", lambda: Meddler("FrozenLake-v1", paid_to_start))
+gymnasium.register("carry/Trembling-v0", lambda: Trembling(gymnasium.make("ale_py:ALE/Pong-v5", max_episode_steps=6)))
+gymnasium.register("carry/LateGlobal-v0", "tests.envs._module_state:LateGlobal")
 gymnasium.register("carry/ModuleCounted-v0", "tests.envs._module_state:ModuleCounted")
 gymnasium.register("carry/VisitBonus-v0", lambda: VisitBonus(Counted()))
 gymnasium.register(

@@ -10,13 +10,15 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client import Connection, EpisodeLost, SnapshotError
+from env_service.host.state.walk import Root, Walk
 from tests.envs._module_state import restart_globals
+from tests.envs.carryover import Pooled, Track
 from tests.remote.test_recovery import at, play_single, play_vector
 from tests.same import assert_same
 from tests.servers import eventually, kill_workers
-from tests.twins import Twins
+from tests.twins import Twins, make_local
 
-CARRIED = ["Counted", "Lazy", "Nested", "Enclosed", "OwnDice", "Tabled", "VisitBonus", "Normalized"]
+CARRIED = ["Counted", "Lazy", "Nested", "Enclosed", "OwnDice", "Tabled", "VisitBonus", "Normalized", "Sundry", "Pooled"]
 GLOBAL = ["GlobalDice", "ModuleCounted", "Tallied"]
 # With a log this small, resets are marked as often as a client of the first release has them.
 EVERY_RESET = Connection(max_log_mib=0.004)
@@ -32,7 +34,7 @@ def _new_process():
 
 
 @pytest.mark.parametrize("connection", [None, EVERY_RESET], ids=["sparse marks", "every reset"])
-@pytest.mark.parametrize("name", CARRIED + GLOBAL)
+@pytest.mark.parametrize("name", [*CARRIED, *GLOBAL, "Inheriting", "LateGlobal"])
 def test_a_later_episode_is_exact(victim, name, connection):
     env_id = f"carry/{name}-v0"
     with agent_client.make(env_id, server=victim.address, connection=connection) as remote:
@@ -64,10 +66,36 @@ def test_a_snapshot_carries_it_too(server, name):
             assert_same(other.reset(), twins.local.reset())
 
 
-def into_a_second_episode(env):
-    for seed in (0, None):
+@pytest.mark.parametrize("name", ["Heavier", "Repaid", "Trembling"])
+def test_what_a_wrapper_does_to_a_stock_environment_is_carried(victim, name):
+    env_id = f"carry/{name}-v0"
+    with Twins(agent_client.make(env_id, server=victim.address, connection=EVERY_RESET), make_local(env_id)) as twins:
+        action = twins.remote.action_space.sample()
+        for episode in range(4):
+            twins.both("reset", seed=None if episode else 0)
+            if episode == 3:
+                kill_workers(victim)
+            for _ in range(4):
+                if twins.both("step", action)[2]:
+                    break
+        assert twins.remote.stats.recoveries == 1
+
+
+def test_a_set_that_is_drawn_from_is_compared_in_its_order():
+    def fingerprint(env, members):
+        env.pool = set(members)
+        return Walk(None, lambda *_: True).add({"env": Root(env)}).fingerprint()
+
+    assert list(set((0, 8))) != list(set((8, 0)))  # noqa: C405
+    assert fingerprint(Pooled(), (0, 8)) != fingerprint(Pooled(), (8, 0))
+    assert fingerprint(Track(), (0, 8)) == fingerprint(Track(), (8, 0))
+
+
+def into_a_later_episode(env):
+    for seed in (0, None, None):
         env.reset(seed=seed)
-        env.step(0), env.step(0)
+        for _ in range(3):
+            env.step(env.action_space.sample())
 
 
 @pytest.mark.parametrize(
@@ -76,17 +104,20 @@ def into_a_second_episode(env):
         ("Iterated", r"Iterated\.counter \(itertools\.count\) cannot be read"),
         ("Haunted", r"left another Haunted\.ghosts"),
         ("Secretive", r"left another Secretive\.secret"),
+        ("Cached", r"Cached\.price .* cannot be read"),
+        ("Veiled", r"left another Veiled\.cells"),
+        ("Intangible", r"left another HopperEnv\.model"),
         ("Harmless", r"Harmless\.spare"),
     ],
 )
 def test_what_cannot_be_carried_is_named_though_the_replay_agrees(victim, name, cause):
-    with agent_client.make(f"carry/{name}-v0", server=victim.address) as env:
-        into_a_second_episode(env)
+    with agent_client.make(f"carry/{name}-v0", server=victim.address, connection=EVERY_RESET) as env:
+        into_a_later_episode(env)
         with pytest.raises(SnapshotError, match=cause):
             env.restore(env.snapshot())
         kill_workers(victim)
         with pytest.raises(EpisodeLost, match=f"{cause}.*save_state.*--trust carry/{name}-v0"):
-            env.step(0)
+            env.step(env.action_space.sample())
 
 
 def test_trust_never_rearranges_an_extensions_objects(start_server):
@@ -157,6 +188,15 @@ def test_a_seeded_reset_skips_a_replay_that_it_does_not_need(victim, seed, repla
         kill_workers(victim)
         twins.both("reset", seed=seed), twins.both("step", 1)
         assert answers[-1].restore.skipped != replayed
+
+
+def test_a_skipped_replay_keeps_what_the_options_of_a_reset_configured(start_server):
+    server = start_server("--import", "highway_env")
+    with Twins.single(server.address, "highway_env:highway-fast-v0", config={"vehicles_count": 2}) as twins:
+        for env in (twins.remote, twins.local):
+            env.reset(seed=0), env.reset(seed=1, options={"config": {"lanes_count": 2}})
+        kill_workers(server)
+        assert_same(twins.remote.reset(seed=3)[0], twins.local.reset(seed=3)[0])
 
 
 def test_a_seeded_reset_waits_for_a_replay_that_it_does_need(victim):

@@ -13,6 +13,7 @@ import agent_client
 from agent_client.agents.ddpg.settings import DdpgSettings
 from agent_client.agents.dqn.settings import DqnSettings
 from agent_client.agents.features import Features
+from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.rewards import Rewards
 from agent_client.agents.task import Task
 from agent_client.demos import record
@@ -115,6 +116,14 @@ def test_declared_objectives_are_noted_and_their_weights_counted(small, caplog):
     with caplog.at_level(logging.INFO, "agent_client"), pytest.warns(UserWarning, match="placeholder"):
         train(settings)
     assert "2 objectives are summed" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*placeholder")
+def test_a_learner_for_several_seats_refuses_a_vector_reward_and_takes_an_array_of_one(server, tmp_path):
+    settings = MaddpgSettings(env="test/ChattyPair-v0", server=server, steps=8, eval_episodes=0, run_dir=tmp_path / "a")
+    with pytest.raises(InputError, match="several seats take one number as a reward"):
+        train(replace(settings, env_args=("reward=[1.0,2.0]",)))
+    assert train(replace(settings, env_args=("reward=[1.0]",), run_dir=tmp_path / "b")).steps >= 8
 
 
 def test_recorded_actions_beyond_the_box_load_at_its_bounds(server, tmp_path):

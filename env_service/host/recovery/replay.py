@@ -10,7 +10,7 @@ from env_service.host.slot import Slot
 from env_service.host.state.merge import merge
 from env_service.wire.errors import InputError, StepwireError
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import parse
+from env_service.wire.values import decode_value, parse
 
 Operate = Callable[[EnvGroup, pb.SessionRequest, pb.SessionResponse, Sequence[Slot]], None]
 
@@ -78,10 +78,15 @@ def _replay(group: EnvGroup, request: pb.RestoreRequest, operate: Operate, *, sk
             # A request that failed the first time fails again. If one fails only now, the checksums will differ.
             with contextlib.suppress(Exception, SystemExit):
                 logged = parse(pb.SessionRequest, entry)
-                if not (skip_play and logged.WhichOneof("request") in ("step", "reset")):
+                if not (skip_play and _is_play(logged)):
                     group.timeline.read_notes(logged.note)
                     operate(group, logged, pb.SessionResponse(), slots)
             group.still_busy()
+
+
+def _is_play(request: pb.SessionRequest) -> bool:
+    """Whether a seed undoes it. A reset's options may configure the environment for good, as highway-env's do."""
+    return request.HasField("step") or (request.HasField("reset") and not decode_value(request.reset.options))
 
 
 def _start_afresh(group: EnvGroup, index: int) -> None:

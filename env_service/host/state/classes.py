@@ -1,9 +1,12 @@
 """How the walk treats the instances of a class."""
 
+import dis
 import enum
 import functools
 import inspect
 import io
+import itertools
+import re
 import struct
 import types
 from collections import deque
@@ -15,7 +18,7 @@ import numpy as np
 from env_service.host.state.natives import NATIVES, Native
 
 Treatment = Literal[
-    "inert", "surface", "opaque", "token", "table", "file", "native", "member", "scalar", "tuple",
+    "inert", "surface", "opaque", "token", "table", "file", "cache", "native", "member", "scalar", "tuple",
     "array", "dict", "list", "set", "deque", "object",
 ]  # fmt: skip
 
@@ -26,7 +29,7 @@ _BY_NAME: dict[Treatment, tuple[str, ...]] = {
         *("pygame.font.", "pygame.freetype.", "pygame.time.", "pygame.window.", "pygame.mixer."),
         *("matplotlib.", "tkinter.", "pyglet.", "PIL.ImageFont."),
         *("logging.", "tqdm.", "weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType"),
-        *("_thread.lock", "_thread.RLock", "threading.Condition", "functools._lru_cache_wrapper"),
+        *("_thread.lock", "_thread.RLock", "threading.Condition"),
         "gymnasium.envs.registration.",
         "gymnasium.envs.mujoco.mujoco_rendering.",
         "highway_env.envs.common.graphics.",
@@ -41,6 +44,7 @@ _BY_NAME: dict[Treatment, tuple[str, ...]] = {
         *("datetime.", "decimal.", "fractions.", "pathlib.", "typing.TypeVar", "typing._", "types.GenericAlias"),
         *("types.UnionType", "operator.", "_struct.Struct"),
     ),
+    "cache": ("functools._lru_cache_wrapper",),
     "table": ("pandas.DataFrame", "pandas.Series", "pandas.Index", "pandas.core.frame.", "pandas.core.series."),
 }
 _BY_BASE: tuple[tuple[Any, Treatment], ...] = (
@@ -54,13 +58,15 @@ _BY_BASE: tuple[tuple[Any, Treatment], ...] = (
 )
 # The attributes of built-in objects that hold other objects.
 _PARTS: dict[type, tuple[str, ...]] = {
-    types.FunctionType: ("__closure__", "__defaults__"),
+    types.FunctionType: ("__closure__", "__defaults__", "__kwdefaults__"),
     types.CellType: ("cell_contents",),
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
 }
 _DETERMINISTIC = ("Box2D.", "pymunk.", "builtins.", "itertools.")
+_CHANCE = re.compile("rand|rng|sample|choice|shuffle|permutation", re.IGNORECASE)
+_ORDERING = frozenset(("list", "tuple", "iter"))
 _POINTER_BYTES = struct.calcsize("P")
 
 T = TypeVar("T")
@@ -105,6 +111,12 @@ def may_seed_itself(cls: type) -> bool:
     return not any(label_of(base).startswith(_DETERMINISTIC) for base in cls.__mro__[:-1])
 
 
+def draws_by_chance(cached: Any) -> bool:
+    """A cache cannot be read. That matters only if its function would not give the same result again."""
+    code = getattr(inspect.unwrap(cached), "__code__", None)
+    return code is not None and any(map(_CHANCE.search, names_in(code)))
+
+
 def attributes_of(value: Any) -> dict[str, Any]:
     """Without running a property or a `__getattr__`."""
     cls = type(value)
@@ -123,6 +135,19 @@ def names_used_by(cls: type) -> frozenset[str]:
     used = {name for base in cls.__mro__ for function in functions_of(base) for name in names_in(function.__code__)}
     shadowed = {name for name in used if callable(inspect.getattr_static(cls, name, None))}
     return frozenset(used - shadowed)
+
+
+@_per_class
+def names_drawn_from(cls: type) -> frozenset[str]:
+    """Where its code has `list(self.name)` or `self.name.pop()`. If that is a set, its order decides what is drawn."""
+    found = set()
+    for function in (function for base in cls.__mro__ for function in functions_of(base)):
+        if (_ORDERING | {"pop"}).isdisjoint(function.__code__.co_names):
+            continue
+        words = [each.argval if isinstance(each.argval, str) else "" for each in dis.get_instructions(function)]
+        found |= {name for name, after in itertools.pairwise(words) if after == "pop"}
+        found |= {name for before, name in zip(words, words[2:], strict=False) if before in _ORDERING}
+    return frozenset(found)
 
 
 def functions_of(cls: type) -> Iterator[types.FunctionType]:

@@ -27,14 +27,16 @@ class Family:
     completes: frozenset[str] = field(default_factory=frozenset)
     """The objects that are `partial` in general, and enough for this family in mid-episode."""
     ignores: tuple[str, ...] = ()
-    """Attributes that never change, or that have no effect on play."""
+    """Attributes that have no effect on play."""
+    constants: tuple[str, ...] = ()
+    """Attributes that never change, unless under a wrapper of somebody else's."""
     chance_info: tuple[str, ...] = ()
     """The keys of a reset's info that no seed decides. This and `ignores` then hold for subclasses too."""
 
 
 _PLAIN = Family(plain=True, seed_forgets=True, completes=frozenset(("pygame.surface.Surface",)))
 _SPACES = ("observation_space", "_observation_space", "action_space", "_action_space")
-_EPISODIC = Family(seed_forgets=True, ignores=_SPACES)
+_EPISODIC = Family(seed_forgets=True, constants=_SPACES)
 
 # By the start of the label of a layer's own class. A subclass from elsewhere may keep anything.
 _FAMILIES = {
@@ -42,10 +44,10 @@ _FAMILIES = {
     "gymnasium.envs.classic_control.": _PLAIN,
     "gymnasium.envs.box2d.lunar_lander.": _PLAIN,
     "gymnasium.envs.toy_text.": Family(
-        plain=True, seed_forgets=True, completes=_PLAIN.completes, ignores=("P", "desc")
+        plain=True, seed_forgets=True, completes=_PLAIN.completes, constants=("P", "desc")
     ),
-    "gymnasium.envs.mujoco.": Family(True, True, completes=frozenset((SIMULATION,)), ignores=("model",)),
-    "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,)), ignores=_SPACES),
+    "gymnasium.envs.mujoco.": Family(True, True, completes=frozenset((SIMULATION,)), constants=("model",)),
+    "ale_py.env.": Family(seed_forgets=True, slow_to_seed=True, completes=frozenset((EMULATOR,)), constants=_SPACES),
     "ale_py.vector_env.": _EPISODIC,
     "highway_env.": Family(seed_forgets=True, ignores=("action_space",), chance_info=("action", "rewards")),
     "gymnasium.wrappers.common.TimeLimit": _PLAIN,
@@ -102,12 +104,21 @@ def saves_itself(layer: Any) -> bool:
 def roots_of(layers: list[Any], *, started: bool) -> dict[str, Root]:
     """`save_state` is called only once an episode has `started`."""
     roots: dict[str, Root] = {}
+    stock = all(map(_is_stock_wrapper, layers[:-1]))
     for layer in layers:
         name = type(layer).__name__
         while name in roots:
             name += "'"
         if saves_itself(layer):
             roots[name] = Root(layer, only=_GENERATOR, saves_itself=started)
+        elif type(layer) in _CHECKERS:
+            roots[name] = Root(layer, without=[*vars(layer)])
         else:
-            roots[name] = Root(layer, without=[*vars(layer)] if type(layer) in _CHECKERS else family_of(layer).ignores)
+            family = family_of(layer)
+            roots[name] = Root(layer, without=family.ignores + family.constants if stock else family.ignores)
     return roots
+
+
+def _is_stock_wrapper(layer: Any) -> bool:
+    """One of Gymnasium's own that runs no function of its user's."""
+    return label_of(type(layer)).startswith("gymnasium.wrappers.") and not type(layer).__name__.startswith("Transform")

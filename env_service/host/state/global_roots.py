@@ -3,16 +3,17 @@
 Which of those there are is found by following the names that the environment's own code mentions.
 """
 
+import dis
 import inspect
 import random
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from env_service.host.state.classes import functions_of, names_in, treatment_of
+from env_service.host.state.classes import functions_of, names_in, names_used_by, treatment_of
 from env_service.host.state.families import KEEP_NO_GLOBAL_STATE
 from env_service.host.state.walk import Root
 
@@ -55,11 +56,16 @@ class _Search:
         if treatment_of(cls) in ("member", "tuple"):
             return
         for name, value in vars(cls).items():
-            if not (name.startswith(("__", "_abc_")) or hasattr(type(value), "__get__")):
+            is_data = treatment_of(type(value)) == "cache" or not hasattr(type(value), "__get__")
+            if is_data and not name.startswith(("__", "_abc_")):
                 self._add(cls, cls.__qualname__, name)
+        # Those that it lacks so far. `type(self).count += 1` gives a subclass one of its own.
+        later = {name for name in names_used_by(cls) - vars(cls).keys() if not name.startswith("__")}
+        self.roots[f"{cls.__qualname__}:class"] = Root(cls, only=later)
 
     def _search_function(self, function: types.FunctionType) -> None:
-        held = [*inspect.getclosurevars(function).nonlocals.values(), *(function.__defaults__ or ())]
+        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+        held = [*inspect.getclosurevars(function).nonlocals.values(), *defaults]
         self._pending += [each for each in held if isinstance(each, _CODE)]
         if (
             vars(function)
@@ -68,6 +74,8 @@ class _Search:
         ):
             name = f"{function.__module__}.{function.__qualname__}:{function.__code__.co_firstlineno}"
             self.roots[name] = Root(function)
+        for name in _globals_set_by(function.__code__):  # which may not exist yet, or may hold a function
+            self.roots[f"{function.__module__}:{name}"] = Root(_module_of(function), only=(name,))
         names, modules = sorted(names_in(function.__code__)), [_module_of(function)]
         modules += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
         for module in modules:
@@ -81,8 +89,18 @@ class _Search:
     def _add(self, holder: Any, owner: str, name: str) -> None:
         value = vars(holder)[name]
         self._pending.append(value if isinstance(value, _CODE) else type(value))
+        if treatment_of(type(value)) == "cache":
+            self._pending.append(value.__wrapped__)
         if not (isinstance(value, _CODE) or name.startswith("__")) or getattr(value, "__self__", None) is not None:
             self.roots[f"{owner}:{name}"] = Root(holder, only=(name,))
+
+
+def _globals_set_by(code: types.CodeType) -> Iterator[str]:
+    if dis.opmap["STORE_GLOBAL"] in code.co_code[::2]:
+        yield from (each.argval for each in dis.get_instructions(code) if each.opname == "STORE_GLOBAL")
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _globals_set_by(inner)
 
 
 def _module_of(code: Any) -> types.ModuleType | None:

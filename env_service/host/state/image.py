@@ -21,6 +21,7 @@ TUPLE = "("  # a class's label, and items; also for a frozenset
 SCALAR = "#"  # a NumPy scalar's dtype, and its bytes in hex
 BYTES = "b"  # in hex
 COMPLEX = "j"  # the real part and the imaginary part
+TIME = "d"  # the name of a class of `datetime`, and its arguments
 MEMBER = "e"  # an enum's label, and a member's name
 TOKEN = "t"  # a description of something that can be compared, but not made: a function, or a file's name
 INERT = ["-"]  # something that has no bearing on the game, such as a lock or a window

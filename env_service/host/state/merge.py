@@ -16,12 +16,13 @@ from env_service.host.state import image as tags
 from env_service.host.state.classes import attributes_of, label_of, names_used_by, native_of
 from env_service.host.state.image import INERT, Image, Item, Node
 from env_service.host.state.natives import NATIVES
-from env_service.host.state.walk import IGNORED, MAKERS, Root, TextRule
+from env_service.host.state.walk import IGNORED, MAKERS, TIMES, Root, TextRule
 from env_service.wire.tensors import CODES
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_value, parse
 
 _IMMUTABLE: dict[str, type] = {label_of(cls): cls for cls in (tuple, frozenset)}
+_TIMES = {cls.__name__: cls for cls in TIMES}
 
 
 class _Unplaceable(Exception):
@@ -189,6 +190,8 @@ class _Merge:
                 return bytes.fromhex(content)
             case [tags.COMPLEX, float(real), float(imaginary)]:
                 return complex(real, imaginary)
+            case [tags.TIME, kind, fields] if kind in _TIMES:
+                return _TIMES[kind](*map(int, fields))
             case [tags.MEMBER, label, member] if member in getattr(self._live.classes.get(label), "__members__", ()):
                 return self._live.classes[label][member]  # type: ignore[index]
             case [tags.TOKEN, description] if (self._path, description) in self._live.tokens:
@@ -200,6 +203,10 @@ def _refill(held: Any, values: list[Any]) -> None:
     if isinstance(held, np.ndarray):
         for index, value in zip(np.ndindex(held.shape), values, strict=True):
             held[index] = value
+    elif isinstance(held, set):  # One that has only lost members keeps its order this way.
+        for member in held - set(values):
+            held.remove(member)
+        held.update(values)
     else:
         held.clear()
-        (held.update if isinstance(held, set) else held.extend)(values)
+        held.extend(values)

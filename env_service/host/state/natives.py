@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from env_service.host.state.image import checksum
 from env_service.wire.errors import InputError
 
 EMULATOR = "ale_py._ale_py.ALEInterface"
@@ -16,7 +17,7 @@ SIMULATION = "mujoco._structs.MjData"
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 # Left by MuJoCo's last step, and not a function of the state after it. Environments read them before they step again.
 _POSES = ("xpos", "xquat", "xmat", "xipos", "site_xpos")
-_FLOAT_FIELDS: dict[type, list[str]] = {}
+_FIELDS: dict[tuple[type, str], list[str]] = {}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,22 @@ def new_bit_generator(state: dict[str, Any]) -> Any:
     if (name := state["bit_generator"]) not in _BIT_GENERATORS:
         raise InputError(f"The generator {name!r} is not one of NumPy's.")
     return getattr(np.random, name)(0)
+
+
+def _save_generator(generator: np.random.Generator) -> Any:
+    """With the seed sequence, from which `spawn` makes its children."""
+    state, sequence = dict(generator.bit_generator.state), generator.bit_generator.seed_seq
+    if isinstance(sequence, np.random.SeedSequence):
+        state["sequence"] = sequence.entropy, sequence.spawn_key, sequence.n_children_spawned
+    return state
+
+
+def _load_generator(generator: Any, state: Any) -> None:
+    generator.bit_generator.state = state
+    if "sequence" in state:
+        entropy, key, spawned = state["sequence"]
+        sequence = np.random.SeedSequence(entropy, spawn_key=key, n_children_spawned=spawned)
+        generator.bit_generator.__setstate__((state, sequence))
 
 
 def _save_random(generator: random.Random) -> Any:
@@ -60,27 +77,27 @@ def _load_simulation(data: Any, state: Any) -> None:
     _load_fields(data, _POSES, state[1])
 
 
-def _float_fields(struct: Any) -> list[str]:
-    """A model's other fields are sizes and addresses, which a client must not set."""
-    if type(struct) not in _FLOAT_FIELDS:
+def _fields(struct: Any, kind: str) -> dict[str, Any]:
+    """Those that are not empty, and have this kind of dtype."""
+    if (type(struct), kind) not in _FIELDS:
         values = {name: getattr(struct, name) for name in dir(struct) if not name.startswith("_")}
-        _FLOAT_FIELDS[type(struct)] = [
-            name for name, value in values.items() if isinstance(value, float | np.ndarray) and _is_float(value)
+        _FIELDS[type(struct), kind] = [
+            name
+            for name, value in values.items()
+            if isinstance(value, int | float | np.ndarray) and np.asarray(value).dtype.kind == kind
         ]
-    return [name for name in _FLOAT_FIELDS[type(struct)] if np.size(getattr(struct, name))]
-
-
-def _is_float(value: Any) -> bool:
-    return np.asarray(value).dtype.kind == "f"
+    return {name: value for name in _FIELDS[type(struct), kind] if np.size(value := getattr(struct, name))}
 
 
 def _save_model(model: Any) -> Any:
-    return [{name: getattr(struct, name) for name in _float_fields(struct)} for struct in (model, model.opt)]
+    """Its integers include sizes and addresses, which a client must not set. So they are only compared."""
+    integers = [np.ravel(value) for struct in (model, model.opt) for value in _fields(struct, "i").values()]
+    return _fields(model, "f"), _fields(model.opt, "f"), checksum(np.concatenate(integers))
 
 
 def _load_model(model: Any, state: Any) -> None:
-    for struct, values in zip((model, model.opt), state, strict=True):
-        _load_fields(struct, _float_fields(struct), values)
+    for struct, values in zip((model, model.opt), state[:2], strict=True):
+        _load_fields(struct, _fields(struct, "f"), values)
 
 
 def _load_fields(struct: Any, names: Any, values: dict[str, Any]) -> None:
@@ -102,15 +119,16 @@ def _load_tensor(tensor: Any, state: Any) -> None:
 
 
 def _load_sequence(sequence: Any, state: Any) -> None:
-    sequence[:] = state
+    del sequence[:]
+    sequence.extend(state)
 
 
 _PYGAME_SHAPE = Native(list, lambda shape, state: shape.update(*state))
 
 NATIVES = {
     "numpy.random._generator.Generator": Native(
-        lambda generator: generator.bit_generator.state,
-        lambda generator, state: setattr(generator.bit_generator, "state", state),
+        _save_generator,
+        _load_generator,
         lambda state: np.random.Generator(new_bit_generator(state)),
     ),
     "numpy.random.mtrand.RandomState": Native(
@@ -120,6 +138,7 @@ NATIVES = {
     ),
     "random.Random": Native(_save_random, _load_random, lambda _: random.Random(0)),
     "builtins.bytearray": Native(list, _load_sequence, lambda _: bytearray()),
+    "array.array": Native(list, _load_sequence),
     SIMULATION: Native(_save_simulation, _load_simulation, partial=True),
     "mujoco._structs.MjModel": Native(_save_model, _load_model),
     EMULATOR: Native(save_emulator, load_emulator, partial=True),

@@ -1,5 +1,6 @@
 """Captures an image, by walking breadth first through attributes and containers. Nothing that it meets is changed."""
 
+import datetime
 import marshal
 import sys
 import types
@@ -12,7 +13,15 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from env_service.host.state import image as tags
-from env_service.host.state.classes import attributes_of, label_of, names_used_by, native_of, treatment_of
+from env_service.host.state.classes import (
+    attributes_of,
+    draws_by_chance,
+    label_of,
+    names_drawn_from,
+    names_used_by,
+    native_of,
+    treatment_of,
+)
 from env_service.host.state.image import INERT, Image, Item, Node, checksum
 from env_service.wire.errors import LimitError
 from env_service.wire.tensors import CODES
@@ -28,10 +37,17 @@ MAKERS: dict[str, Callable[[], Any]] = {label_of(cls): cls for cls in (list, set
     for cls in (int, float, bool, str, list, dict, set)
 }
 
+_DATE = ("year", "month", "day")
+TIMES: dict[type, tuple[str, ...]] = {
+    datetime.date: _DATE,
+    datetime.datetime: (*_DATE, "hour", "minute", "second", "microsecond"),
+    datetime.timedelta: ("days", "seconds", "microseconds"),
+}
+
 # How an environment was made and how it is shown. A snapshot may be restored under another render mode.
 IGNORED = frozenset(
-    ("spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs", "render_mode", "metadata"),
-).union(("_metadata", "low_repr", "high_repr", "__orig_class__"))
+    ("_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs", "render_mode", "low_repr", "high_repr", "__orig_class__"),
+)
 
 _NUMBERS = frozenset((type(None), bool, int, float))
 _BULK_ITEMS, _BULK_BYTES = 256, 64 * 1024
@@ -63,6 +79,7 @@ class Walk:
         self._paths: dict[int, str] = {}
         self._buffers: dict[int, str] = {}
         self._queue: deque[tuple[str, Any, str]] = deque()
+        self._ordered: set[int] = set()
         self._unseen: Collection[int] = ()
         self._path = self._group = ""
 
@@ -85,7 +102,7 @@ class Walk:
         for name, value in sorted(root.attributes().items()):
             if name not in IGNORED:
                 self._group = f"{path}.{name}"
-                node.attributes[name] = self._item(value, self._group, name)
+                node.attributes[name] = self._attribute(root.holder, name, value, self._group)
         self.image.nodes[path] = node.seal()
         if root.only is None:
             self._note_attributes(node, type(root.holder))
@@ -95,6 +112,11 @@ class Walk:
             self.image.nodes[name] = Node("saved", "", data=saved, group=name).seal(checksum(saved))
             self.image.objects[name] = root
             self.image.roots.append(name)
+
+    def _attribute(self, holder: Any, name: str, value: Any, path: str) -> Item:
+        if type(value) is set and name in names_drawn_from(type(holder)):
+            self._ordered.add(id(value))
+        return self._item(value, path, name)
 
     def _item(self, value: Any, path: str, name: str) -> Item:
         cls = type(value)
@@ -107,6 +129,8 @@ class Walk:
             return [tags.BYTES, value.hex()] if fits else self._token(value, f"bytes {xxh3_64_intdigest(value)}")
         if cls is complex:
             return [tags.COMPLEX, value.real, value.imag]
+        if cls in TIMES and getattr(value, "tzinfo", None) is None:
+            return [tags.TIME, cls.__name__, [getattr(value, field) for field in TIMES[cls]]]
         match treatment_of(cls):
             case "scalar" if value.dtype in CODES:
                 return [tags.SCALAR, value.dtype.str, value.tobytes().hex()]
@@ -128,6 +152,8 @@ class Walk:
                 self.image.partial.add(label_of(cls))
                 return INERT
             case "inert":
+                return INERT
+            case "cache" if not draws_by_chance(value):
                 return INERT
             case "file" if value.closed or not value.readable():
                 return INERT
@@ -175,7 +201,7 @@ class Walk:
         kind, label, name = treatment_of(cls), label_of(cls), path.rpartition(".")[2].partition("[")[0]
         if kind == "array":
             return self._array(path, value, name)
-        if kind in ("file", "opaque"):
+        if kind in ("file", "cache", "opaque"):
             self.image.opaque[path] = value
             return Node("opaque", label).seal()
         if kind in ("dict", "list") and len(value) >= _BULK_ITEMS and (bulk := self._bulk(path, value)):
@@ -191,9 +217,11 @@ class Walk:
             if cls is defaultdict and isinstance(value.default_factory, type):
                 node.label += f" {label_of(value.default_factory)}"
         elif kind == "set":
-            node.items = sorted(self._items(value, path, name), key=repr)
+            node.items = self._items(value, path, name)
             # An equal set need not iterate in the same order.
             self.image.skeleton.add((path, repr(node.items)))
+            if id(value) not in self._ordered:
+                node.items.sort(key=repr)
         elif kind != "object":
             node.items = self._items(value, path, name)
             node.label += f" {value.maxlen}" if kind == "deque" else ""
@@ -204,7 +232,7 @@ class Walk:
             self.image.skeleton.add((path, node.label))
             for key, held in sorted(attributes_of(value).items()):
                 if key not in IGNORED:
-                    node.attributes[key] = self._item(held, f"{path}.{key}", key)
+                    node.attributes[key] = self._attribute(value, key, held, f"{path}.{key}")
             self._note_attributes(node, cls)
         return node.seal()
 
@@ -232,6 +260,9 @@ class Walk:
         node = Node("array", f"{array.dtype.str} {array.shape} {order}")
         if type(array) is not np.ndarray:
             self.image.skeleton.add((path, label_of(type(array))))
+        if hasattr(array, "_mask"):  # of a masked array, which is compared but not carried
+            node.label += f" masked {checksum(np.ma.getmaskarray(array))}"
+            self.image.skeleton.add((path, node.label))
         owner = array
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
