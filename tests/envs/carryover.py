@@ -13,6 +13,7 @@ import random
 import tempfile
 import threading
 import time
+import types
 from pathlib import Path
 from typing import ClassVar
 
@@ -351,10 +352,27 @@ class Slow(Counted):
         return 0, float(self.tick() % PERIOD == 0), False, False, {}
 
 
+engine = types.ModuleType("engine")
+engine.__file__ = "site-packages/engine.py"
+
+
+class Driven(Track):
+    """As with PyBullet or SUMO, its episode is inside an installed library."""
+
+    def reset(self, *, seed=None, options=None):
+        engine.clock = 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        time.sleep(0.01)
+        engine.clock += 1
+        return 0, float(engine.clock % PERIOD == 0), False, False, {}
+
+
 for kind in (
     *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, Tallied, Tabled),
     *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Slow),
-    *(Inheriting, Sundry, Pooled, Cached, Veiled),
+    *(Inheriting, Sundry, Pooled, Cached, Veiled, Driven),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)
 gymnasium.register("carry/Heavier-v0", lambda: Meddler("Hopper-v5", heavier))

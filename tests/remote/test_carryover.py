@@ -160,6 +160,13 @@ def test_a_long_episode_is_replayed_only_from_its_latest_mark(victim, tmp_path):
     assert rewards.index(1) == -(taken + 1) % 23
 
 
+def test_an_episode_that_a_library_may_hold_is_replayed_from_its_start(victim):
+    with Twins.single(victim.address, "carry/Driven-v0") as twins:
+        twins.play(40)
+        kill_workers(victim)
+        assert sum(twins.both("step", 0)[1] for _ in range(23)) == 1
+
+
 @pytest.mark.parametrize("kind", ATARI)
 def test_atari_is_exact_from_marks_in_mid_episode(victim, kind):
     """Sticky actions repeat one that the emulator's saved state lacks, so each kill has a chance to show it."""

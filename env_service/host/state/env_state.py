@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from env_service.host.state.families import family_of, roots_of
+from env_service.host.state.families import family_of, roots_of, saves_itself
 from env_service.host.state.global_state import GlobalState
 from env_service.host.state.image import Image, pack, select, unpack
 from env_service.host.state.merge import merge
@@ -44,5 +44,7 @@ class EnvState:
     def holds_mid_episode(self, image: Image, after_reset: Image | None) -> bool:
         """Whether an instance that is as `after_reset` shows can be made to go on exactly as `image` would."""
         if image.opaque or not image.partial <= self._completes:
+            return False
+        if self._shared and self._shared.search.libraries and not saves_itself(self._layers[-1]):
             return False
         return after_reset is None or (image.skeleton <= after_reset.skeleton and image.views == after_reset.views)

@@ -16,6 +16,11 @@ KEEP_NO_GLOBAL_STATE = frozenset(
     ("gymnasium", "pettingzoo", "env_service", "ale_py", "mpe2", "minigrid", "minatar", "highway_env", "shimmy"),
 ).union(("dm_control", "gymnasium_robotics", "mo_gymnasium", "vizdoom"))
 
+# They compute or draw, and hold no part of an episode but in the objects that they give out.
+TOOLS = frozenset(
+    ("numpy", "scipy", "pandas", "torch", "networkx", "shapely", "cv2", "PIL", "skimage", "imageio", "matplotlib"),
+).union(("pygame", "mujoco", "tqdm", "yaml"))
+
 
 @dataclass(frozen=True)
 class Family:

@@ -14,35 +14,42 @@ from typing import Any
 import numpy as np
 
 from env_service.host.state.classes import functions_of, names_in, names_used_by, treatment_of
-from env_service.host.state.families import KEEP_NO_GLOBAL_STATE
+from env_service.host.state.families import KEEP_NO_GLOBAL_STATE, TOOLS
 from env_service.host.state.walk import Root
 
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
 
 
-def global_roots(code: Iterable[Any]) -> dict[str, Root]:
-    """`code` are the classes of an environment's layers, and its entry point."""
+def global_roots(search: "Search") -> dict[str, Root]:
     generators = types.SimpleNamespace(numpy=np.random.random.__self__, python=random.random.__self__)  # type: ignore[attr-defined]
     if torch := sys.modules.get("torch"):
         generators.torch = torch.default_generator
-    search = _Search(code)
     roots = {f"global generator:{name}": Root(generators, only=(name,)) for name in vars(generators)}
     return roots | dict(sorted(search.roots.items()))
 
 
-class _Search:
+class Search:
     def __init__(self, code: Iterable[Any]) -> None:
+        """`code` are the classes of an environment's layers, and its entry point."""
         self.roots: dict[str, Root] = {}
+        self._unsearched: set[str] = set()
         self._pending = [base for each in code for base in getattr(each, "__mro__", (each,))]
         self._packages = {_package(_module_of(each)) for each in self._pending}
         seen = set()
         for each in self._pending:
-            if id(each) not in seen and self._is_own(_module_of(each)):
+            if isinstance(each, types.BuiltinFunctionType) or not self._is_own(_module_of(each)):
+                self._unsearched.add(_package(_module_of(each)))
+            elif id(each) not in seen:
                 seen.add(id(each))
                 if isinstance(each, type):
                     self._search_class(each)
                 elif isinstance(each, types.FunctionType):
                     self._search_function(each)
+
+    @property
+    def libraries(self) -> set[str]:
+        """Those that the code calls, and that may hold its episode out of the walk's sight, as PyBullet does."""
+        return self._unsearched - {"", *sys.stdlib_module_names, *KEEP_NO_GLOBAL_STATE, *TOOLS}
 
     def _is_own(self, module: types.ModuleType | None) -> bool:
         """An installed library is taken to keep no state of a game, unless the environment comes from it."""
@@ -79,7 +86,9 @@ class _Search:
         names, modules = sorted(names_in(function.__code__)), [_module_of(function)]
         modules += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
         for module in modules:
-            if module is not None and self._is_own(module):
+            if module is None or not self._is_own(module):
+                self._unsearched.add(_package(module))
+            else:
                 for name in filter(vars(module).__contains__, names):
                     if not isinstance(value := vars(module)[name], types.ModuleType):
                         self._add(module, module.__name__, name)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from env_service.host.state.global_roots import global_roots
+from env_service.host.state.global_roots import Search, global_roots
 from env_service.host.state.image import Image, Node, pack, unpack
 from env_service.host.state.merge import merge
 from env_service.host.state.walk import Root, TextRule, Walk
@@ -34,8 +34,12 @@ class GlobalState:
             self._layers.add(id(layer))
 
     @cached_property
+    def search(self) -> Search:
+        return Search(self.code)
+
+    @cached_property
     def roots(self) -> dict[str, Root]:
-        return global_roots(self.code)
+        return global_roots(self.search)
 
     @cached_property
     def baseline(self) -> Image:
