@@ -4,7 +4,7 @@ import copy
 import logging
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -110,11 +110,25 @@ def _ready(policy: Player, game: Game, seed: int) -> Policy:
     space = copy.deepcopy(game.action_space)
     # With the reset's own seed, the first action would be made of the same random numbers as the first state.
     space.seed(int(np.random.default_rng([seed, 1]).integers(2**31)))
-    return lambda _: space.sample()
+    return _RandomPlayer(space)
+
+
+class _RandomPlayer:
+    """It keeps to the `action_mask` of an observation or an info."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self._space = space
+
+    def __call__(self, observation: Any, info: Any = None) -> Any:
+        for each in (observation, info):
+            mask: Any = each.get("action_mask") if isinstance(each, Mapping) else None
+            if isinstance(self._space, spaces.Discrete) and np.shape(mask) == (self._space.n,):
+                return self._space.sample(np.asarray(mask, bool).astype(np.int8))
+        return self._space.sample()
 
 
 def _play_one(env: Env[Any, Any], policy: Policy, seed: int) -> Episode:
-    observation, _ = env.reset(seed=seed)
+    observation, info = env.reset(seed=seed)
     if reset := getattr(policy, "reset", None):
         reset()
     # Copies, because an environment or a policy may reuse its arrays.
@@ -122,7 +136,7 @@ def _play_one(env: Env[Any, Any], policy: Policy, seed: int) -> Episode:
     step_bytes = sum(array.nbytes for array in leaves(_stack(observations, env.observation_space)))
     limit = min(MAX_EPISODE_STEPS, MAX_EPISODE_BYTES // max(step_bytes, 1))
     for _ in range(limit):
-        action = policy(observation)
+        action = policy(observation, info) if isinstance(policy, _RandomPlayer) else policy(observation)
         observation, reward, terminated, truncated, info = env.step(action)
         observations.append(copy.deepcopy(observation))
         actions.append(copy.deepcopy(plain_action(info.get("executed_action", action))))

@@ -126,6 +126,15 @@ def test_a_learner_for_several_seats_refuses_a_vector_reward_and_takes_an_array_
     assert train(replace(settings, env_args=("reward=[1.0]",), run_dir=tmp_path / "b")).steps >= 8
 
 
+def test_the_random_player_keeps_to_an_action_mask(server, tmp_path):
+    """Taxi fines a pickup or a drop-off that its mask rules out by 10."""
+    with agent_client.make("Taxi-v4", server=server, max_episode_steps=40) as env:
+        record(env, "random", episodes=1, out=tmp_path / "demos")
+    (episode,) = load_demos(tmp_path / "demos")
+    assert episode.rewards.min() == -1
+    assert len(set(episode.actions.tolist())) > 1
+
+
 def test_recorded_actions_beyond_the_box_load_at_its_bounds(server, tmp_path):
     with agent_client.make("Pendulum-v1", server=server, max_episode_steps=2) as env:
         record(env, lambda _: torch.tensor([5.0], requires_grad=True), episodes=1, out=tmp_path / "demos")
