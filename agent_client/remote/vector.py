@@ -172,7 +172,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def _read_infos(self, result: Any, span: slice, infos: dict[str, Any], budget: Budget) -> dict[str, Any]:
         # Gymnasium gives a key the dtype of the first slot that has it, so infos are batched here and not by piece.
-        for entry in result.slot_infos:
+        for entry in result.slot_infos[:]:
             slot = span.start + entry.slot
             if entry.HasField("final_info"):
                 final_obs = decode_value(entry.final_observation, budget)
@@ -180,7 +180,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 infos = self._add_info(infos, {"final_obs": final_obs, "final_info": final_info}, slot)
             info = decode_dict(entry.info, budget, name="The info")
             infos = self._add_info(infos, info, slot)
-            for (key, first), tensor in zip(info.items(), entry.followers, strict=False):
+            for (key, first), tensor in zip(info.items(), entry.followers[:], strict=False):
                 column = read_tensor(tensor, budget)
                 followers = slice(slot + 1, slot + 1 + len(column))
                 infos[key][followers] = column if infos[key].dtype == column.dtype else _like(first, column, infos[key])

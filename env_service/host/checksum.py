@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest as digest
 
 from env_service.wire.limits import MAX_DEPTH
 from env_service.wire.plain import to_plain
+from env_service.wire.tensors import SCALAR_CODES
 from env_service.wire.values import Typed
 
 _REAL = struct.Struct("<d").pack
@@ -32,8 +33,6 @@ def _text(key: str) -> bytes:
 
 def fold(value: Any, checksum: int) -> int:
     """It covers what a client would get of the value: of anything that cannot be sent, only the type."""
-    if type(value) is dict and not value:
-        return checksum
     try:
         return _fold(value, checksum, _DEEPEST)
     except RecursionError:
@@ -44,10 +43,35 @@ def _plain(value: Any) -> Any:
     return to_plain(value, on_unsendable=lambda path, what: None)
 
 
+def _fold_array(array: Any, checksum: int) -> int:
+    try:
+        return digest(array, checksum)
+    except (ValueError, BufferError):  # its bytes do not lie in order, so it cannot be read in place
+        return digest(array.tobytes(), checksum)
+
+
+def _fold_dict(mapping: dict[Any, Any], checksum: int, room: int) -> int:
+    for key, item in mapping.items():
+        checksum = digest(_text(key), checksum) if type(key) is str else _fold(key, checksum, room)
+        # Infos are mostly numbers, and these are what `_fold` makes of them.
+        kind = type(item)
+        if kind in SCALAR_CODES:
+            checksum = digest(item, checksum)
+        elif kind is float:
+            checksum = digest(_REAL(item), checksum)
+        elif kind is int and room:
+            checksum = digest(b"%x" % item, checksum)
+        else:
+            checksum = _fold(item, checksum, room)
+    return checksum
+
+
 def _fold(value: Any, checksum: int, room: int) -> int:
+    if type(value) is dict and room:
+        return _fold_dict(value, checksum, room - 1)
     if isinstance(value, _NUMPY):
         if value.dtype.char not in _INDIRECT:
-            return digest(value.tobytes(), checksum)
+            return _fold_array(value if type(value) is np.ndarray else value.tobytes(), checksum)
         if value.dtype.char in "gG":
             return digest(np.asarray(value, np.complex128).tobytes(), checksum)
         value = value.tolist()
@@ -57,10 +81,7 @@ def _fold(value: Any, checksum: int, room: int) -> int:
     if not room:
         _too_deep()
     if isinstance(value, dict):
-        for key, item in value.items():
-            checksum = digest(_text(key), checksum) if type(key) is str else _fold(key, checksum, room - 1)
-            checksum = digest(_REAL(item), checksum) if isinstance(item, float) else _fold(item, checksum, room - 1)
-        return checksum
+        return _fold_dict(value, checksum, room - 1)
     if isinstance(value, _SEQUENCES):
         for item in value:
             checksum = _fold(item, checksum, room - 1)
@@ -92,7 +113,7 @@ def fold_step(result: tuple[Any, Any, Any, Any, Any], checksum: int) -> int:
         return fold(result, checksum)
     checksum = digest(_OUTCOME(reward, terminated, truncated), checksum)
     if type(observation) is np.ndarray and observation.dtype.char not in _INDIRECT:
-        checksum = digest(observation.tobytes(), checksum)
+        checksum = _fold_array(observation, checksum)
     else:
         checksum = fold(observation, checksum)
     return fold(info, checksum) if info else checksum

@@ -27,7 +27,9 @@ class InfoWriter:
         self._runs = runs
         self._entry = pb.SlotInfo()
         self._final_of = self._next_slot = -1
-        self._layout: tuple[Any, ...] = ()
+        self._keys: list[Any] = []
+        self._kinds: list[type] = []
+        self._integers: list[int] = []  # the positions of Python's integers, which may be too large for a tensor
         self._followers: list[Sequence[Any]] = []
 
     def add_final(self, slot: int, observation: Any, info: Any) -> None:
@@ -37,24 +39,32 @@ class InfoWriter:
         self._results.put_info(info, self._entry.final_info)
 
     def add(self, slot: int, info: Any) -> None:
-        layout: tuple[Any, ...] = ()
-        if self._runs and type(info) is dict:
-            values = tuple(info.values())
-            layout = tuple(info), tuple(map(type, values))
-            if slot == self._next_slot and layout == self._layout and _fit_a_tensor(values, layout[1]):
-                self._followers.append(values)
-                self._next_slot += 1
-                return
+        if slot == self._next_slot and type(info) is dict and self._follow(info):
+            return
         if slot != self._final_of:
             self._begin(slot)
         self._results.put_info(info, self._entry.info)
-        self._layout, self._next_slot = layout, slot + 1
+        if self._runs and type(info) is dict and _NUMBERS.issuperset(kinds := [*map(type, info.values())]):
+            self._keys, self._kinds, self._next_slot = [*info], kinds, slot + 1
+            self._integers = [position for position, kind in enumerate(kinds) if kind is int]
 
     def finish(self) -> None:
         if self._followers:
-            for column, kind in zip(zip(*self._followers, strict=True), self._layout[1], strict=True):
+            for column, kind in zip(zip(*self._followers, strict=True), self._kinds, strict=True):
                 write_tensor(np.array(column, kind), self._entry.followers.add(), False)
         self._followers, self._next_slot = [], -1
+
+    def _follow(self, info: dict[Any, Any]) -> bool:
+        """Add it to the current entry, if it is like that entry's info."""
+        values = [*info.values()]
+        if [*info] != self._keys or [*map(type, values)] != self._kinds:
+            return False
+        for position in self._integers:
+            if abs(values[position]) >= 1 << 63:
+                return False
+        self._followers.append(values)
+        self._next_slot += 1
+        return True
 
     def _begin(self, slot: int) -> None:
         self.finish()
@@ -75,7 +85,3 @@ class AgentInfoWriter(VectorEnv[Any, Any, Any]):
 
     def finish(self) -> None:
         self._results.put_info(self._by_agent, self._out)
-
-
-def _fit_a_tensor(values: Sequence[Any], kinds: Sequence[type]) -> bool:
-    return _NUMBERS.issuperset(kinds) and (int not in kinds or all(abs(v) < 1 << 63 for v in values if type(v) is int))

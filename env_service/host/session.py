@@ -92,8 +92,8 @@ class Session:
             restore(group, request.restore, out.restore, _operate)
         else:
             _operate(group, request, out, group.slots)
-        name = out.WhichOneof("response")
-        if name in ("step", "reset", "restore") and not group.failure and all_started(group.slots):
+        name = out.WhichOneof("response") or ""
+        if not group.failure and (name == "step" or (name in ("reset", "restore") and all_started(group.slots))):
             group.results.put(group.observation(), getattr(out, name).observation, "observation")
         if group.failure:
             raise group.failure

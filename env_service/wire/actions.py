@@ -16,6 +16,7 @@ from gymnasium import spaces
 from env_service.wire.errors import InputError
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_INTEGERS = (int, np.integer)
 
 
 def check_action(space: spaces.Space[Any], action: Any, *, name: str = "The action", bounds: bool = True) -> None:
@@ -53,7 +54,7 @@ def _shown(action: Any) -> str:
 
 def _fits(space: spaces.Space[Any], action: Any, batch: tuple[int, ...], bounds: bool) -> bool:
     try:
-        if isinstance(space, spaces.Discrete) and not batch and isinstance(action, int | np.integer):
+        if isinstance(space, spaces.Discrete) and not batch and isinstance(action, _INTEGERS):
             return 0 <= int(action) - int(space.start) < int(space.n)
         if isinstance(space, ARRAY_SPACES):
             array = np.asarray(action)
@@ -95,7 +96,8 @@ def _holds(space: spaces.Space[Any], array: np.ndarray[Any, Any], bounds: bool) 
                 array = array.astype(space.dtype)
         return bool(((space.low <= array) & (array <= space.high)).all()) or _off_by_rounding(space, array)
     if isinstance(space, spaces.Discrete):
-        return kind != "f" and 0 <= int(array.min()) - int(space.start) <= int(array.max()) - int(space.start) < space.n
+        start = int(space.start)
+        return kind != "f" and start <= int(array.min()) and int(array.max()) < start + int(space.n)
     if isinstance(space, spaces.MultiDiscrete):
         return kind != "f" and bool(((space.start <= array) & (array <= space.start + (space.nvec - 1))).all())
     return bool(((array == 0) | (array == 1)).all())

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.errors import InputError
 from env_service.wire.stand_ins import OpaqueSpace
+from env_service.wire.tensors import LARGE_BYTES
 
 
 def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
@@ -20,6 +21,16 @@ def stack(space: Space[Any], elements: Sequence[Any]) -> Any:
             return stacked
     out: Any = create_empty_array(space, len(elements))
     return concatenate(space, elements, out)
+
+
+def stack_to_send(space: Space[Any], elements: Sequence[Any]) -> Any:
+    """`stack`, for a caller that only encodes the batch: frames go straight into the `bytes` that a message needs."""
+    first = elements[0]
+    if type(first) is np.ndarray and first.nbytes * len(elements) >= LARGE_BYTES and isinstance(space, spaces.Box):
+        usual = space.dtype, space.shape, True
+        if all(type(e) is np.ndarray and (e.dtype, e.shape, e.flags.c_contiguous) == usual for e in elements):
+            return np.ndarray((len(elements), *first.shape), first.dtype, b"".join(elements))
+    return stack(space, elements)
 
 
 def unstack(space: Space[Any], batch: Any) -> list[Any]:

@@ -33,8 +33,11 @@ DTYPES: dict[int, np.dtype[Any]] = {
     pb.D_TYPE_COMPLEX128: np.dtype("<c16"),
 }
 CODES: dict[np.dtype[Any], Any] = {dtype: code for code, dtype in DTYPES.items()}
+SCALAR_CODES: dict[type, Any] = {d.type: code for d, code in CODES.items() if d.isnative and d.char not in "gG"}
+"""The NumPy scalars whose own bytes are a tensor's data, with no padding."""
 
 _MAX_AXES = 32
+LARGE_BYTES = 1 << 16  # from about here, glibc maps each buffer anew, or gives it back when it is freed
 _LZ4_FROM_BYTES = 4096  # below this a message costs the same whatever it holds
 _LZ4_MUST_SHRINK_TO = 0.75
 _LZ4_FLOATS_MUST_SHRINK_TO = 0.25
@@ -82,12 +85,15 @@ def write_tensor(array: NDArray[Any], out: pb.Tensor, compress: bool) -> None:
         raise Unsendable(f"an array of more than {_MAX_AXES} axes")
     out.dtype = code
     out.shape.extend(array.shape)
-    if compress and _LZ4_FROM_BYTES <= array.nbytes <= MAX_DECOMPRESSED_BYTES:
+    if (size := array.nbytes) >= LARGE_BYTES:
+        _keep_freed_memory(size.bit_length())
+    if compress and _LZ4_FROM_BYTES <= size <= MAX_DECOMPRESSED_BYTES:
         packed = _compress(array)
         if packed is not None:
             out.lz4, out.data = True, packed
             return None
-    out.data = array.tobytes()
+    base: Any = array.base  # Protobuf takes only `bytes`, so an array that is a view of some saves a copy.
+    out.data = base if type(base) is bytes and len(base) == size and array.flags.c_contiguous else array.tobytes()
     return None
 
 
@@ -111,20 +117,23 @@ def as_array(value: Any) -> NDArray[Any]:
         return np.asarray(value.float().numpy(force=True))
 
 
-def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
-    """Return a writable array that shares nothing with the message."""
+def read_tensor(tensor: pb.Tensor, budget: Budget, *, writable: bool = True) -> NDArray[Any]:
+    """Return an array that shares nothing with the message. To make it writable takes a second copy."""
     dtype = DTYPES.get(tensor.dtype)
     if dtype is None:
         dtype = _text_dtype(tensor)
     shape = read_shape(tensor.shape, budget)
     size = math.prod(shape) * dtype.itemsize
+    data: bytes | bytearray
     if tensor.lz4:
         budget.spend(size)
         data = _decompress(tensor.data, size)
     else:
-        data = bytearray(tensor.data)
+        data = bytearray(tensor.data) if writable else tensor.data
     if len(data) != size:
         raise ProtocolError(f"A {dtype} tensor of shape {shape} needs {size} bytes, but has {len(data)}.")
+    if size >= LARGE_BYTES:
+        _keep_freed_memory(size.bit_length())
     if dtype.kind == "U" and np.frombuffer(data, "<u4").max(initial=0) > 0x10FFFF:
         raise ProtocolError("A tensor of text holds an invalid code point.")
     try:
@@ -135,8 +144,10 @@ def read_tensor(tensor: pb.Tensor, budget: Budget) -> NDArray[Any]:
 
 
 def read_shape(shape: Sequence[int], budget: Budget) -> tuple[int, ...]:
-    if len(shape) > _MAX_AXES:
-        raise ProtocolError(f"A shape has {len(shape)} axes, and the limit is {_MAX_AXES}.")
+    if not (count := len(shape)):
+        return ()
+    if count > _MAX_AXES:
+        raise ProtocolError(f"A shape has {count} axes, and the limit is {_MAX_AXES}.")
     axes = tuple(shape[:])  # slicing a repeated field is much quicker than iterating over it
     if 0 in axes:
         # An array of a trillion empty rows takes no memory until somebody walks through it.
@@ -169,7 +180,6 @@ def _decompress(block: bytes, size: int) -> bytearray:
     try:
         if size > _LZ4_BEST_RATIO * len(block):
             raise ValueError("too short to be worth allocating for")
-        _keep_freed_memory(size.bit_length())
         data: bytearray = lz4.block.decompress(block, uncompressed_size=size, return_bytearray=True)
     except (lz4.block.LZ4BlockError, ValueError) as error:
         raise ProtocolError("A tensor's LZ4 block is damaged, or does not fit its shape.") from error

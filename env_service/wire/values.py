@@ -17,7 +17,7 @@ from gymnasium.spaces import GraphInstance
 from env_service.wire.errors import EncodeError, LimitError, ProtocolError
 from env_service.wire.limits import MAX_DEPTH
 from env_service.wire.stand_ins import NamedFields, Record
-from env_service.wire.tensors import Budget, Unsendable, read_shape, read_tensor, write_tensor
+from env_service.wire.tensors import SCALAR_CODES, Budget, Unsendable, read_shape, read_tensor, write_tensor
 from env_service.wire.v1.value_pb2 import PythonType, Value
 
 M = TypeVar("M", bound=Message)
@@ -64,7 +64,7 @@ def decode_value(message: Value, budget: Budget | None = None) -> Any:
 
 def decode_dict(message: Value, budget: Budget | None = None, *, name: str) -> dict[Any, Any]:
     """Decode a field that holds a dict, or null for an empty one."""
-    value = decode_value(message, budget)
+    value = _read(message, budget or Budget(), 0)
     if value is None:
         return {}
     if not isinstance(value, dict):
@@ -86,7 +86,7 @@ def parse(kind: type[M], data: bytes | bytearray) -> M:
 
 def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
     kind = type(value)
-    if kind is np.ndarray and value.dtype != object:
+    if kind is np.ndarray and value.dtype.kind != "O":
         write_tensor(value, out.tensor, compress)
     elif kind is float:
         out.real = value
@@ -102,12 +102,15 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
             out.text = value
         except ValueError:
             raise Unsendable("text that is not valid Unicode") from None
-    elif isinstance(value, np.generic) and kind is value.dtype.type:
-        write_tensor(np.asarray(value), out.scalar, False)
-    elif value is None:
-        out.SetInParent()
     elif kind is bytes:
         out.binary = value
+    elif kind in SCALAR_CODES:
+        scalar = out.scalar
+        scalar.dtype, scalar.data = SCALAR_CODES[kind], value.data.tobytes()
+    elif value is None:
+        out.SetInParent()
+    elif isinstance(value, np.generic) and kind is value.dtype.type:
+        write_tensor(np.asarray(value), out.scalar, False)
     elif kind is complex:
         write_tensor(np.asarray(value), out.complex, False)
     elif depth >= MAX_DEPTH:
@@ -117,8 +120,9 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
         if kind is defaultdict:
             out.default_dict.factory = value.default_factory.__name__
         mapping.SetInParent()
+        add = mapping.entries.add
         for key, item in value.items():
-            entry = mapping.entries.add()
+            entry = add()
             try:
                 _write(key, entry.key, False, depth + 1)
                 _write(item, entry.value, compress, depth + 1)
@@ -139,9 +143,10 @@ def _write(value: Any, out: Value, compress: bool, depth: int) -> None:
 
 def _write_items(items: Iterable[Any], out: Any, compress: bool, depth: int) -> None:
     out.SetInParent()
+    add = out.items.add
     for index, item in enumerate(items):
         try:
-            _write(item, out.items.add(), compress, depth + 1)
+            _write(item, add(), compress, depth + 1)
         except Unsendable as error:
             error.path = f"[{index}]{error.path}"
             raise
@@ -198,11 +203,14 @@ def _field_names(names: Iterable[Any]) -> Iterable[str]:
 
 def _read_container(field: str, content: Any, budget: Budget, depth: int) -> Any:
     if field in ("dict", "ordered_dict", "default_dict"):
-        mapping = {_read(e.key, budget, depth): _read(e.value, budget, depth) for e in content.entries}
+        mapping = {}
+        for entry in content.entries[:]:
+            key = entry.key.text or _read(entry.key, budget, depth)
+            mapping[key] = _read(entry.value, budget, depth)
         if field == "default_dict":
             return defaultdict(FACTORIES[content.factory], mapping)
         return mapping if field == "dict" else OrderedDict(mapping)
-    items = [_read(item, budget, depth) for item in content.items]
+    items = [_read(item, budget, depth) for item in content.items[:]]
     if field == "graph":
         return GraphInstance(*items)
     if field != "object_array":

@@ -12,7 +12,7 @@ from env_service.host.infos import AgentInfoWriter, InfoWriter
 from env_service.host.layouts.games import MultiAgent
 from env_service.host.slot import Slot
 from env_service.wire.actions import check_actions, check_agents
-from env_service.wire.batches import stack, unstack, zero_of
+from env_service.wire.batches import stack_to_send, unstack, zero_of
 from env_service.wire.errors import InputError
 from env_service.wire.resets import AUTORESET_IS_OFF, FIRST_RESET_IS_WHOLE, WORLD_IS_OVER, ResetNeeded
 from env_service.wire.rewards import NUMBERS, with_reward
@@ -75,7 +75,7 @@ class Vector(Many):
         self._objective_dtype = np.float32 if out.HasField("reward_space") else np.float64  # as in MO-Gymnasium
 
     def observation(self) -> Any:
-        return stack(self._observation_space, [slot.observation for slot in self.slots])
+        return stack_to_send(self._observation_space, [slot.observation for slot in self.slots])
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         actions, abandoned = self.read_action(request, slots), set(request.abandon[:])
@@ -91,7 +91,8 @@ class Vector(Many):
         first, rows = self._first, len(self.slots)
         rewards = np.zeros((rows, *self._rewards.shape[1:]), self._rewards.dtype)
         terminated, truncated = np.zeros(rows, bool), np.zeros(rows, bool)
-        infos = self._info_writer(out)
+        infos, same_step = self._info_writer(out), self._mode == pb.AUTORESET_SAME_STEP
+        self.steps = rows - len((ended | abandoned).intersection(range(first, first + rows)))
         for slot in slots:
             index = slot.index
             row = index - first
@@ -106,7 +107,8 @@ class Vector(Many):
                         rewards = self._rewards = with_reward(rewards, row, reward, self._objective_dtype)
                     if true_end or cut:
                         terminated[row], truncated[row], slot.needs_reset = true_end, cut, True
-                    if slot.needs_reset and self._mode == pb.AUTORESET_SAME_STEP:
+                        self.episodes += 1
+                    if same_step and slot.needs_reset:
                         infos.add_final(row, slot.observation, info)
                         info = slot.reset()
                 if info:
@@ -115,8 +117,6 @@ class Vector(Many):
                 self.fail(error)
         infos.finish()
 
-        self.steps = rows - sum(first <= index < first + rows for index in ended | abandoned)
-        self.episodes = int(np.count_nonzero(terminated | truncated))
         self.results.put_outcome(rewards, terminated, truncated, out)
 
     def _info_writer(self, out: pb.ResetResponse | pb.StepResponse) -> InfoWriter:
@@ -142,7 +142,7 @@ class SeparateWorlds(MultiAgent, Many):
         active, observations = {}, {}
         for agent, (space, _) in self._received.items():
             rows = [slot.observation[1].get(agent) for slot in self.slots]
-            observations[agent] = stack(space, [zero_of(space) if row is None else row for row in rows])
+            observations[agent] = stack_to_send(space, [zero_of(space) if row is None else row for row in rows])
             active[agent] = np.array([agent in slot.observation[0] and not slot.needs_reset for slot in self.slots])
         return active, observations
 
