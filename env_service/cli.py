@@ -11,7 +11,7 @@ from tyro.conf import OmitArgPrefixes, Positional, arg
 from env_service.conformance.settings import Check
 from env_service.server.settings import Serve
 from env_service.wire.command import printable, run_command
-from env_service.wire.endpoints import ClientAccess, join_address, split_address
+from env_service.wire.endpoints import ClientAccess, read_target
 from env_service.wire.errors import ServerUnavailable
 
 
@@ -31,11 +31,12 @@ class List:
 
 
 def _list(command: List) -> None:
+    from env_service.wire.calls import Callee
     from env_service.wire.stream import list_environments
     from env_service.wire.v1.environment_pb2 import Form
 
     try:
-        listing = list_environments(join_address(*split_address(command.address)), command.access)
+        listing = list_environments(Callee(read_target(command.address), command.access))
     except ServerUnavailable as error:
         raise ServerUnavailable(f"Cannot list environments: {error}. `env-service serve` starts a server.") from None
     names = {number: name.removeprefix("FORM_").lower() for name, number in Form.items()}

@@ -47,6 +47,13 @@ def start_server():
         running.process.wait(10)
 
 
+@pytest.fixture(params=["direct", "gRPC alone"])
+def both_paths(request, monkeypatch):
+    """Runs a test with a direct channel, which a client on loopback gets by default, and without."""
+    monkeypatch.setenv("STEPWIRE_DIRECT", str(int(request.param == "direct")))
+    return request.param
+
+
 @pytest.fixture
 def pem(tmp_path):
     """A folder of certificates and keys."""

@@ -1,5 +1,6 @@
 """Opens a session on one of the replicas, and replays a journal into it."""
 
+import copy
 import itertools
 import time
 from collections.abc import Iterator
@@ -18,15 +19,15 @@ from agent_client.remote.connection import Connection
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import NoWorld, to_exception
 from agent_client.remote.replicas import Replicas, Target, shun
+from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
+from env_service.wire.grpc_client import DroppedAfterHandshake
 from env_service.wire.journal import Journal
-from env_service.wire.limits import MIB
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import parse
 
-# The server enforces its step deadline, and pings notice a frozen server. These only catch a server that does neither.
+# A server enforces its step deadline, and shows that it lives. These only catch one that does the second alone.
 SLOW_REQUEST_SECONDS = 600.0
 _ASSUMED_STEP_SECONDS = _REPLAYED_STEP_SECONDS = 30.0
 _FREE_REPLAYS = 5
@@ -36,32 +37,14 @@ _NO_CREDENTIALS = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert
 
 
 @dataclass
-class Line:
-    """An open session on one server."""
+class Rebuilt:
+    """What came of a replay."""
 
-    stream: Stream
-    opened: pb.OpenResponse = field(default_factory=pb.OpenResponse)
     lost: dict[int, str] = field(default_factory=dict)
-    """The slots that the replay did not bring back, and why."""
+    """The slots that it did not bring back, and why."""
     observation: Value = field(default_factory=Value)
     skipped: bool = False
-    """The replay left out steps, so the session is good only for a reset with a seed."""
-
-    def send(self, request: bytes) -> None:
-        limit = self.opened.max_message_bytes
-        if limit and len(request) > limit:
-            raise LimitError(
-                f"A request of {len(request) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB."
-            )
-        self.stream.send(request)
-
-    def receive(self, patience: float = SLOW_REQUEST_SECONDS) -> pb.SessionResponse:
-        deadline = 3 * (self.opened.step_timeout_seconds or _ASSUMED_STEP_SECONDS) + 10
-        try:
-            return parse(pb.SessionResponse, self.stream.receive(deadline + patience))
-        except ServerUnavailable:
-            shun(self.stream.address)
-            raise
+    """It left out steps, so the session is good only for a reset with a seed."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +62,8 @@ class Dialer:
         *,
         recovering: bool,
         reseeding: bool = False,
-        avoid: str | None = None,
-    ) -> Line:
+        leaving: Stream | None = None,
+    ) -> tuple[Stream, Rebuilt]:
         """Try every replica, round after round, until one takes the session or `timeout` has passed.
 
         A first connection takes a refusal as final if no replica accepts. A recovery waits for slots and servers to
@@ -91,17 +74,19 @@ class Dialer:
             problems: dict[str, str] = {}
             refusals: list[StepwireError] = []
             for target, recipe in self._attempts(problems, refusals):
-                if target.address == avoid:
+                # Ours refuse a session while they drain, and a load balancer may have another behind the address.
+                if leaving and target.address == leaving.address and not leaving.opened.server_id:
                     continue
                 try:
                     return self._try(target, recipe, journal, reseeding, replays)
                 except NoWorld:
                     continue
                 except ServerUnavailable as error:
+                    shun(target.address)
                     problems[target.address] = str(error)
                 except (LimitError, InputError, AccessDenied) as error:
                     refusals.append(error)
-            may_pass = problems or any(isinstance(refusal, LimitError) for refusal in refusals)
+            may_pass = problems or any(isinstance(each, LimitError | DroppedAfterHandshake) for each in refusals)
             if refusals and not (recovering and may_pass):
                 raise refusals[0]
             if time.monotonic() + pause > deadline + sum(replays[:_FREE_REPLAYS]):
@@ -113,10 +98,10 @@ class Dialer:
             "Check the address, or start one with `env-service serve`."
         )
 
-    def explain(self, error: pb.Error, env_id: str, line: Line, *, opening: bool = False) -> StepwireError:
+    def explain(self, error: pb.Error, env_id: str, stream: Stream, *, opening: bool = False) -> StepwireError:
         if not self.replicas.addresses:
             error.message += private_advice(error)
-        return to_exception(error, env_id, line.stream.address, opening=opening)
+        return to_exception(error, env_id, stream.address, opening=opening)
 
     def _attempts(
         self, problems: dict[str, str], refusals: list[StepwireError]
@@ -126,50 +111,50 @@ class Dialer:
 
     def _try(
         self, target: Target, recipe: pb.OpenRequest, journal: Journal | None, reseeding: bool, replays: list[float]
-    ) -> Line:
+    ) -> tuple[Stream, Rebuilt]:
         """Adds the seconds that its replay took to `replays`."""
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
-        line = Line(Stream(target.address, access, authority=target.authority, token=target.token))
+        stream, request = Stream(Callee(target.address, access, target.authority, target.token)), copy.deepcopy(recipe)
+        request.max_log_bytes = self.connection.max_log_bytes
         try:
-            line.opened = self._ask(line, self._opening(recipe)).open
-            if journal and (journal.checksums is not None or journal.gaps):
-                started = time.monotonic()
-                try:
-                    self._replay(line, journal, reseeding)
-                finally:
-                    replays.append(time.monotonic() - started)
+            timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS
+            self._check("open", stream.open(request, timeout, try_direct=self.connection.direct), stream)
+            if not journal or (journal.checksums is None and not journal.gaps):
+                return stream, Rebuilt()
+            started = time.monotonic()
+            try:
+                return stream, self._replay(stream, journal, reseeding)
+            finally:
+                replays.append(time.monotonic() - started)
         except BaseException:
-            line.stream.close()
+            stream.close()
             raise
-        return line
 
-    def _opening(self, recipe: pb.OpenRequest) -> pb.SessionRequest:
-        request = pb.SessionRequest(open=recipe)
-        request.open.max_log_bytes = self.connection.max_log_bytes
-        return request
-
-    def _replay(self, line: Line, journal: Journal, reseeding: bool) -> None:
+    def _replay(self, stream: Stream, journal: Journal, reseeding: bool) -> Rebuilt:
         request = pb.SessionRequest(restore=journal.to_request())
         request.restore.before_seeded_reset = reseeding
+        timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS + _REPLAYED_STEP_SECONDS * len(request.restore.log)
         try:
-            restored = self._ask(line, request).restore
+            stream.send(request.SerializeToString())
+            restored = self._check("restore", stream.receive(timeout), stream).restore
         except (ProtocolError, LimitError, RemoteError) as error:
             reason = f"the server did not replay it ({str(error).rstrip('.')})"
             restored = pb.RestoreResponse(failures=dict.fromkeys(range(journal.slots), reason))
-        line.observation, line.skipped = restored.observation, reseeding and restored.skipped
-        line.lost = {} if line.skipped else journal.compare(restored)
+        skipped = reseeding and restored.skipped
+        return Rebuilt({} if skipped else journal.compare(restored), restored.observation, skipped)
 
-    def _ask(self, line: Line, request: pb.SessionRequest) -> pb.SessionResponse:
-        line.send(request.SerializeToString())
-        response = line.receive(SLOW_REQUEST_SECONDS + _REPLAYED_STEP_SECONDS * len(request.restore.log))
+    def _check(self, asked: str, response: pb.SessionResponse, stream: Stream) -> pb.SessionResponse:
         if response.HasField("error"):
-            raise self.explain(response.error, self.recipe.env_id, line, opening=request.HasField("open"))
-        check_pairing(request, response)
+            raise self.explain(response.error, self.recipe.env_id, stream, opening=asked == "open")
+        check_pairing(asked, response)
         return response
 
 
-def check_pairing(request: pb.SessionRequest, response: pb.SessionResponse) -> None:
-    asked, answered = request.WhichOneof("request"), response.WhichOneof("response")
-    if asked != answered:
+def answer_timeout(stream: Stream) -> float:
+    return 3 * (stream.opened.step_timeout_seconds or _ASSUMED_STEP_SECONDS) + 10
+
+
+def check_pairing(asked: str | None, response: pb.SessionResponse) -> None:
+    if asked != (answered := response.WhichOneof("response")):
         raise ProtocolError(f"The server answered `{asked}` with `{answered}`.")

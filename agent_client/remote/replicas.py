@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from agent_client.errors import InputError, ServerUnavailable
 from agent_client.remote.embedded import private_server
-from env_service.wire.endpoints import join_address, split_address
+from env_service.wire.endpoints import is_unix, join_address, read_target, split_address
 
 Item = TypeVar("Item")
 
@@ -24,8 +24,8 @@ _shunned_until: dict[str, float] = {}
 
 class Target(NamedTuple):
     address: str
-    """An IP address and a port."""
-    authority: str
+    """An IP address and a port, or a Unix socket."""
+    authority: str | None
     """The name and port that it was found by, which TLS verifies."""
     token: str | None = None
     """That of a private server."""
@@ -40,7 +40,7 @@ class Replicas:
         names = [given] if isinstance(given, str) else given or ()
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
             raise InputError(f"server must be an address or a list of addresses, not {server!r}.")
-        self.addresses = [join_address(*split_address(part)) for name in names for part in name.split(",")]
+        self.addresses = [read_target(part) for name in names for part in name.split(",")]
         if given is not None and not self.addresses:
             raise InputError("The list of servers is empty. Leave `server` out to use a private one.")
 
@@ -82,6 +82,8 @@ def shun(address: str) -> None:
 
 
 def _resolve(name: str) -> list[Target]:
+    if is_unix(name):
+        return [Target(name, None)]
     host, port = split_address(name)
     found = {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
     ordered = sorted(found, key=lambda ip: (ipaddress.ip_address(ip).version, ip))

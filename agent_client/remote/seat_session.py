@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from xxhash import xxh3_64_intdigest
 
 from agent_client.errors import EpisodeLost, InputError, StepwireError
-from agent_client.remote.dialer import Dialer, Line
+from agent_client.remote.dialer import Dialer
 from agent_client.remote.replicas import Target
 from agent_client.remote.session import Session
+from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.world_pb2 import PlayedTurn, SeatHistory, Turn
 
@@ -99,12 +100,12 @@ class SeatSession(Session):
         super().interrupt(error)
 
     def close(self) -> None:
-        if self._line:
+        if self._stream:
             with suppress(StepwireError):
-                self._line.send(pb.SessionRequest(vacate=pb.VacateRequest()).SerializeToString())
+                self._stream.send(pb.SessionRequest(vacate=pb.VacateRequest()).SerializeToString())
         super().close()
 
-    def _patience(self, request: pb.SessionRequest) -> float:
+    def _extra_timeout(self, request: pb.SessionRequest) -> float:
         # A rebuild waits for the other seats, and then so may the turn.
         return _RESET_WAIT_SECONDS if request.HasField("reset") else 2 * self.opened.rules.turn_timeout_seconds
 
@@ -114,7 +115,7 @@ class SeatSession(Session):
         elif response.error.code == pb.ERROR_CODE_EPISODE_LOST:
             self._history.clear()
 
-    def _recover(self) -> Line:
+    def _recover(self) -> Stream:
         if self._owner != os.getpid():
             raise InputError("A seat stays with the process that joined. A fork of that process must join for itself.")
         history = self.dialer.recipe.seat.history

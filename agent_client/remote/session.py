@@ -8,11 +8,13 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
-from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Line, check_pairing
+from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Rebuilt, answer_timeout, check_pairing
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
+from agent_client.remote.replicas import shun
 from agent_client.remote.stats import RemoteStats
 from env_service.wire.journal import Journal
+from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -31,17 +33,18 @@ class Session:
         """With a `journal`, the session goes on from it, and `lost` says where it could not."""
         self.dialer = dialer
         self.stats = stats or RemoteStats()
-        line = dialer.dial(journal, dialer.connection.connect_timeout, recovering=False)
-        self.journal = journal or Journal(line.opened.slots or 1, dialer.connection.max_log_bytes)
-        self.opened = line.opened
-        self.lost = line.lost
+        stream, rebuilt = dialer.dial(journal, dialer.connection.connect_timeout, recovering=False)
+        self.journal = journal or Journal(stream.opened.slots or 1, dialer.connection.max_log_bytes)
+        self.opened = stream.opened
+        self.lost = rebuilt.lost
         """The slots that hold another episode than the caller thinks, and why. A step or a reset settles them."""
         self.abandoned: list[int] = []
         """The lost slots that the last step truncated."""
         self.ended_slots: Callable[[], set[int]] = set
         """Gives the slots whose episodes the caller has seen end. Those have nothing left to lose."""
-        self.observation = line.observation
-        self._line: Line | None = line
+        self.observation = rebuilt.observation
+        self._stream: Stream | None = stream
+        self._skipped = False  # as in `Rebuilt`
         self._pending: pb.SessionRequest | None = None
         self._payload: bytes | None = None  # the pending request, if it is on its way
         self._sent_at = 0.0
@@ -69,8 +72,8 @@ class Session:
         self._sent_at, self._payload = time.perf_counter(), None
         try:
             self._pending = request
-            if self._line:
-                self._transmit(self._line, request)
+            if self._stream:
+                self._transmit(self._stream, request)
         except BaseException as error:
             self.interrupt(error)
             self._pending = None  # An error of our own refuses the request before anything is sent.
@@ -103,15 +106,15 @@ class Session:
     def accept(self, response: pb.SessionResponse, *, seen: bool = True) -> pb.SessionResponse:
         """Make the request part of the history. If the caller will not have `seen` the result, no loss is settled."""
         request = self._pending
-        if request is None or self._payload is None or self._line is None:
+        if request is None or self._payload is None or self._stream is None:
             raise InputError("The environment is closed.")
         failed = response.HasField("error")
-        line = self._line
+        stream = self._stream
         try:
-            if failed and line.skipped:
+            if failed and self._skipped:
                 self._hang_up("a reset failed")  # The episode goes on after all, so its steps are needed.
             else:
-                line.skipped = False
+                self._skipped = False
                 self._record(request, self._payload, response, seen and not failed)
         except BaseException as error:
             self.interrupt(error)
@@ -123,12 +126,12 @@ class Session:
         for warning in response.warnings:
             warnings.warn(f"{self.opened.env_id}: {warning}", stacklevel=4)
         if failed:
-            raise self.dialer.explain(response.error, self.opened.env_id, line)
-        check_pairing(request, response)
+            raise self.dialer.explain(response.error, self.opened.env_id, stream)
+        check_pairing(request.WhichOneof("request"), response)
         return response
 
     def cancel(self, cause: str = "a request was taken back") -> None:
-        """Take back the request under way, if there is one. The next starts from before it, on a new line."""
+        """Take back the request under way, if there is one. The next starts from before it, on a new stream."""
         if self._pending is not None:
             self._hang_up(cause)
             self._pending = None
@@ -144,16 +147,16 @@ class Session:
 
     def close(self) -> None:
         self._closed, self._pending = True, None
-        if self._line:
-            self._line.stream.finish()
-            self._line = None
+        if self._stream:
+            self._stream.finish()
+            self._stream = None
 
     def __reduce__(self) -> NoReturn:
         raise InputError(
             "A remote environment cannot be copied or pickled. Make another, and restore a snapshot in it."
         )
 
-    def _transmit(self, line: Line, request: pb.SessionRequest) -> None:
+    def _transmit(self, stream: Stream, request: pb.SessionRequest) -> None:
         if self.lost and self.dialer.recipe.form in _ABANDONING_FORMS:
             if request.HasField("step"):
                 ended = self.ended_slots()
@@ -167,7 +170,7 @@ class Session:
                 f"The episode of {self.opened.env_id} is lost: {self.lost[0]}. Call reset() to start another.{advice}"
             )
         payload = request.SerializeToString()
-        line.send(payload)
+        stream.send(payload)
         self._payload = payload
 
     def _await(self, request: pb.SessionRequest) -> pb.SessionResponse:
@@ -175,26 +178,29 @@ class Session:
         while True:
             if self._closed:
                 raise InputError("The environment is closed.")
-            line = None
+            stream, gave_up = None, False
             try:
-                line = self._line or self._recover()
+                stream = self._stream or self._recover()
                 if self._payload is None:
-                    self._transmit(line, request)
-                response = line.receive(self._patience(request))
+                    self._transmit(stream, request)
+                response = stream.receive(answer_timeout(stream) + self._extra_timeout(request))
                 if response.error.code not in ENDS_STREAM:
                     return response
-                raise to_exception(response.error, self.opened.env_id, line.stream.address)
+                gave_up = True  # in good order, so the server itself is well
+                raise to_exception(response.error, self.opened.env_id, stream.address)
             except EnvironmentCrashed as error:
                 crashes += 1
                 if crashes > 1 or not worth_retrying(error) or not self.dialer.connection.recover:
-                    if line is None:
+                    if stream is None:
                         self.journal.give_up("its replay crashed", keep_marks=False)
                     raise
                 cause = str(error).rstrip(".")
             except ServerUnavailable as error:
-                if line is None:
+                if stream is None:
                     raise
                 losses, cause = losses + 1, str(error)
+                if not gave_up:
+                    shun(stream.address)
                 if not self.dialer.connection.recover:
                     raise ServerUnavailable(f"{self.opened.env_id} was cut off: {cause}.") from None
                 if losses >= MAX_LOSSES:
@@ -202,7 +208,7 @@ class Session:
                     raise EnvironmentCrashed(message) from None
             self._hang_up(cause)
 
-    def _patience(self, request: pb.SessionRequest) -> float:
+    def _extra_timeout(self, request: pb.SessionRequest) -> float:
         """Seconds to wait beyond those that a step gets."""
         return 0 if request.HasField("step") else SLOW_REQUEST_SECONDS
 
@@ -224,52 +230,51 @@ class Session:
             settled = mask if len(mask) == self.journal.slots else [all(mask)] * self.journal.slots
             self.lost = {slot: why for slot, why in self.lost.items() if not settled[slot]}
 
-    def _recover(self) -> Line:
+    def _recover(self) -> Stream:
         connection, started = self.dialer.connection, time.monotonic()
         if not connection.recover and self.journal.checksums is not None:
             self.journal.give_up("recovery is off")
-        line = self.dialer.dial(
+        stream, rebuilt = self.dialer.dial(
             self.journal, connection.recovery_timeout, recovering=True, reseeding=_reseeds(self._pending)
         )
-        self._adopt(line)
+        self._adopt(stream, rebuilt)
         seconds = time.monotonic() - started
-        log.info(
-            "%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, line.stream.address, seconds, self._cause
-        )
-        return line
+        log.info("%s goes on at %s after %.2f s. Cause: %s.", self.opened.env_id, stream.address, seconds, self._cause)
+        return stream
 
     def _move_off_draining_server(self, request: pb.SessionRequest) -> None:
         """Leave only for a session that is known to be good. Until then the old server still answers."""
         starting_over = request.HasField("reset") and all(request.reset.mask)
-        if not self._line or not (starting_over or (not self._unmovable and time.monotonic() >= (self._move_at or 0))):
+        due = not self._unmovable and time.monotonic() >= (self._move_at or 0)
+        if not self._stream or not (starting_over or due):
             return
-        old = self._line
+        old = self._stream
         with contextlib.suppress(StepwireError):
-            line = self.dialer.dial(self.journal, 0, recovering=False, avoid=old.stream.address)
+            stream, rebuilt = self.dialer.dial(self.journal, 0, recovering=False, leaving=old)
             # An unseeded reset goes on from the state before it, but the old server cannot keep that state for long.
-            if starting_over or line.lost.keys() <= self.lost.keys():
-                old.stream.close()
-                self._adopt(line)
-                log.info("%s moved from %s, which is draining.", self.opened.env_id, old.stream.address)
+            if starting_over or rebuilt.lost.keys() <= self.lost.keys():
+                old.close()
+                self._adopt(stream, rebuilt)
+                log.info("%s moved from %s, which is draining.", self.opened.env_id, old.address)
                 return
-            line.stream.close()
+            stream.close()
             self._unmovable = True
         self._move_at = time.monotonic() + _SECONDS_BETWEEN_MOVES
 
-    def _adopt(self, line: Line) -> None:
-        self._line, self._move_at, self._unmovable = line, None, False
+    def _adopt(self, stream: Stream, rebuilt: Rebuilt) -> None:
+        self._stream, self._skipped, self._move_at, self._unmovable = stream, rebuilt.skipped, None, False
         self.stats.recoveries += 1
-        for reason in dict.fromkeys(line.lost.values()):
+        for reason in dict.fromkeys(rebuilt.lost.values()):
             log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)
-        self.lost = line.lost | self.lost
+        self.lost = rebuilt.lost | self.lost
         # Until its next mark, a lost slot's log describes an episode that this server does not hold.
         self.journal.gaps |= self.lost
 
     def _hang_up(self, cause: str) -> None:
         self._cause = cause
-        if self._line:
-            self._line.stream.close()
-        self._line = self._payload = self._move_at = None
+        if self._stream:
+            self._stream.close()
+        self._stream = self._payload = self._move_at = None
 
 
 def _reseeds(request: pb.SessionRequest | None) -> bool:

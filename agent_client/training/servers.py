@@ -3,10 +3,11 @@
 import logging
 import os
 import socket
+from pathlib import Path
 
 from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
-from env_service.wire.endpoints import split_address
+from env_service.wire.endpoints import is_unix, read_target, split_address, unix_path
 
 _log = logging.getLogger(__name__)
 
@@ -20,9 +21,12 @@ def still_there(server: str | None, connection: Connection) -> str | None:
     if connection.token_file:
         # A run folder may come from a stranger.
         raise InputError(f"A token goes only to a server that you name. The run used: --server {server}")
-    for address in server.split(","):
+    for address in map(read_target, server.split(",")):
         try:
-            socket.create_connection(split_address(address), _PROBE_SECONDS).close()
+            if is_unix(address):
+                Path(unix_path(address)).stat()
+            else:
+                socket.create_connection(split_address(address), _PROBE_SECONDS).close()
         except OSError:
             continue
         return server

@@ -38,11 +38,6 @@ def batched(env_id, count):
     return [Entry("stepwire", "stepping.remote", work), Entry("in process", "stepping.local", work)]
 
 
-def echo():
-    entries = [Entry("stepwire", "echo.ours", {}), Entry("grpcio", "echo.grpcio", {})]
-    return Row("An echo of 64 bytes", "round trips", entries, [versus(None, "grpcio")])
-
-
 def cartpole_1():
     entries = [
         Entry("stepwire", "stepping.remote", CARTPOLE | {"count": 1}),
@@ -170,7 +165,6 @@ def tenfold(what, unit, function, knob, usual, arguments=None):
 
 
 ROWS = {
-    "echo": echo(),
     "cartpole-1": cartpole_1(),
     "cartpole-64": cartpole_64(),
     "cartpole-4096": cartpole_4096(),

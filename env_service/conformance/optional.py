@@ -3,22 +3,22 @@
 import contextlib
 from typing import Any
 
+import grpc
 import numpy as np
-from grpc_health.v1 import health_pb2
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from env_service.conformance.outcomes import Failed, Skipped
 from env_service.conformance.player import SEED, Player, Subject, fingerprint, read_observation
 from env_service.conformance.probe import Probe, require, reset_request, step_request
+from env_service.wire.access import call_metadata
 from env_service.wire.actions import ARRAY_SPACES
 from env_service.wire.autoreset import AUTORESET_CODES, AUTORESET_MODES
 from env_service.wire.batches import stack
-from env_service.wire.rpc.client import Channel, explain
-from env_service.wire.rpc.health import HEALTH_SERVICE
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.grpc_client import explain, open_channel
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import decode_dict, decode_value, parse
+from env_service.wire.values import decode_dict, decode_value
 
 _SLOTS = 2
 _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
@@ -27,14 +27,15 @@ _STEP_FIELDS = ("observation", "reward", "terminated", "truncated")
 def health(subject: Subject) -> None:
     settings = subject.settings
     assert settings.address is not None
-    with Channel(settings.address, settings.access) as channel:
+    with open_channel(settings.address, settings.access) as channel:
+        request, metadata = health_pb2.HealthCheckRequest(), call_metadata(settings.access)
+        stub: Any = health_pb2_grpc.HealthStub(channel)
         try:
-            response = channel.ask(f"/{HEALTH_SERVICE}/Check", b"", settings.timeout)
-        except CallFailed as failure:
-            if failure.status == Status.UNIMPLEMENTED:
+            answer = stub.Check(request, timeout=settings.timeout, metadata=metadata)
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
                 raise Skipped("grpc.health.v1 is not offered") from None
-            raise explain(failure, settings.address) from None
-    answer = parse(health_pb2.HealthCheckResponse, response)
+            raise explain(error, settings.address, settings.access) from None
     require(answer.status == health_pb2.HealthCheckResponse.SERVING, "the server does not say SERVING")
 
 

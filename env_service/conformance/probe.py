@@ -9,11 +9,12 @@ from google.protobuf.message import Message
 
 from env_service.conformance.outcomes import Failed
 from env_service.conformance.settings import Check
+from env_service.wire.calls import Callee
 from env_service.wire.errors import ServerUnavailable
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Tensor
-from env_service.wire.values import encode_value, parse
+from env_service.wire.values import encode_value
 
 
 class Probe:
@@ -22,7 +23,7 @@ class Probe:
         self.history: list[tuple[pb.SessionRequest, pb.Progress]] = []
         """The requests that were answered with `progress`, each with it."""
         assert settings.address is not None
-        self._stream = Stream(settings.address, settings.access)
+        self._stream = Stream(Callee(settings.address, settings.access))
         self._accepts_lz4 = False
 
     def __enter__(self) -> Self:
@@ -37,7 +38,7 @@ class Probe:
 
     def receive(self, request: pb.SessionRequest) -> pb.SessionResponse:
         """The response to `request`, which may be an error."""
-        response = parse(pb.SessionResponse, self._stream.receive(self.settings.timeout))
+        response = self._stream.receive(self.settings.timeout)
         asked, answered = request.WhichOneof("request"), response.WhichOneof("response")
         require(answered in (asked or "error", "error"), f"`{asked}` was answered with `{answered}`")
         if answered == "error":

@@ -10,7 +10,8 @@ from env_service.conformance import optional, recovery, required
 from env_service.conformance.outcomes import Outcome, outcome_of
 from env_service.conformance.player import Subject
 from env_service.conformance.settings import Check
-from env_service.wire.endpoints import join_address, split_address
+from env_service.wire.calls import Callee
+from env_service.wire.endpoints import read_target
 from env_service.wire.errors import InputError, ServerUnavailable, did_you_mean
 from env_service.wire.stream import list_environments
 
@@ -40,9 +41,9 @@ _FOUNDATIONS = ("open", "episodes")
 
 def find_subject(settings: Check) -> Subject:
     assert settings.address is not None
-    address = join_address(*split_address(settings.address))
+    address = read_target(settings.address)
     try:
-        listing = list_environments(address, settings.access, settings.timeout)
+        listing = list_environments(Callee(address, settings.access), settings.timeout)
     except ServerUnavailable as error:
         raise ServerUnavailable(f"Cannot check {settings.env}: {error}.") from None
     offers = {offer.env_id: offer.forms[:] for offer in listing.environments}

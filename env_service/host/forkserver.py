@@ -21,9 +21,9 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from env_service.host import descendants
-from env_service.host.frames import Link
 from env_service.host.permissions import ClientPermissions
 from env_service.wire import control
+from env_service.wire.link import Link
 
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 _SWEEP_SECONDS = 0.2  # between searches for the orphans of workers, which are too slow to do for each

@@ -36,6 +36,7 @@ class ClientPermissions:
     trust: tuple[str, ...] = ()
     unrestricted: bool = False
     """The client owns the server, so no attribute, argument or wrapper is refused."""
+    direct: bool = True
     realtime: float | None = None
     step_timeout: float = 30.0
     max_message_bytes: int = 0

@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 from env_service.host.fork_tree import ForkTree, await_ready
 from env_service.host.forks import ForkServer
-from env_service.host.frames import Frame, Kind
+from env_service.host.frames import Kind
 from env_service.host.owner import Owner
 from env_service.host.permissions import ClientPermissions
 from env_service.host.process import POLL_SECONDS, START_SECONDS, Wanted, Worker, WorkerLost, always
 from env_service.wire.control import Message
 from env_service.wire.errors import InputError, LimitError
+from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
 
 log = logging.getLogger(__name__)

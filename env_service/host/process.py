@@ -2,16 +2,17 @@
 
 import contextlib
 import logging
+import math
 import os
 import signal
-import socket
 import threading
 import time
 from collections.abc import Callable
 
 from env_service.host.forks import Child, ForkServer
-from env_service.host.frames import Frame, Kind, Link
+from env_service.host.frames import REPORT_SECONDS, Kind
 from env_service.wire.errors import StepwireError
+from env_service.wire.link import Frame, link_and_far_ends
 from env_service.wire.v1 import environment_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ START_SECONDS = 60.0
 """The least time allowed for a worker's imports, and for making one environment."""
 POLL_SECONDS = 0.1
 
+_IDLE_POLL_SECONDS = 0.5
 _UNWIND_SECONDS = 1.0  # for a request that nobody waits for any more to give way to `close`
 _DEATH_SECONDS = 2.0  # after which a worker that has been killed is left to its fork server
 
@@ -40,20 +42,21 @@ class _Unwanted(Exception):
     """The client has gone."""
 
 
+_ENDINGS = (_Unwanted, WorkerLost, EOFError, OSError)
+
+
 class Worker:
     """A worker process. It serves one session, or one shared world, a request at a time."""
 
     def __init__(self, parent: ForkServer, close_timeout: float, on_loss: Callable[[str], None]) -> None:
         """Raises what `ForkServer.fork` does."""
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as unless_forked:
-            pairs = []
-            for _ in range(2):
-                near, far = socket.socketpair()
-                pairs.append((unless_forked.enter_context(near), theirs.enter_context(far)))
-            (outbound, their_inbound), (inbound, their_outbound) = pairs
-            self._link = Link(inbound, outbound, POLL_SECONDS, self._keep_waiting)
-            self._child = parent.fork("worker", [their_inbound, their_outbound])
+        self._link, theirs = link_and_far_ends()
+        with theirs[0], theirs[1], contextlib.ExitStack() as unless_forked:
+            unless_forked.callback(self._link.close)
+            self._child = parent.fork("worker", theirs)
             unless_forked.pop_all()
+        self._link.on_wait = self._keep_waiting
+        self._link.poll_every(POLL_SECONDS)
         self.lost: WorkerLost | None = None
         self._close_timeout = close_timeout
         self._on_loss = on_loss
@@ -64,21 +67,37 @@ class Worker:
     def exchange(self, frame: Frame, timeout: float, wanted: Wanted) -> Frame:
         """Send a frame and return the answer. If that is no longer `wanted`, the worker is stopped."""
         with self._lock:
-            if self.lost:
-                raise WorkerLost("its worker was lost" if self.lost.reason != "killed" else str(self.lost))
-            self._timeout, self._deadline, self._wanted = timeout, time.monotonic() + timeout, wanted
+            self._begin(timeout, wanted)
             try:
                 self._link.send(frame)
                 while (answer := self._link.receive()).kind == Kind.BUSY:
                     self._deadline = time.monotonic() + timeout
                     self._keep_waiting()
-            except _Unwanted:
-                raise self._stop(interrupt=True) from None
-            except WorkerLost as lost:
-                raise self._lose(lost) from None
-            except (EOFError, OSError):
-                raise self._lose(None) from None
+            except _ENDINGS as ending:
+                raise self._end(ending) from None
             return answer
+
+    def follow(self, timeout: float, wanted: Wanted, on_records: Callable[[bytes], None]) -> None:
+        """Hold the requests of its direct channel to their deadline, until its client hangs up."""
+        with self._lock:
+            self._begin(timeout, wanted)
+            try:
+                while True:
+                    report = self._link.receive()
+                    on_records(report.payload)
+                    if report.kind == Kind.CLOSED:
+                        return
+                    idle = report.kind == Kind.IDLE
+                    self._deadline = math.inf if idle else time.monotonic() + timeout + 2 * REPORT_SECONDS
+                    self._link.poll_every(_IDLE_POLL_SECONDS if idle else POLL_SECONDS)
+                    self._keep_waiting()
+            except _ENDINGS as ending:
+                raise self._end(ending) from None
+
+    def tell(self, kind: Kind) -> None:
+        """For a worker that is being followed."""
+        with contextlib.suppress(OSError):
+            self._link.send(Frame(kind))
 
     def check(self) -> None:
         """Notice the end of a worker that nobody is waiting for."""
@@ -95,6 +114,16 @@ class Worker:
         with self._lock:
             if not self.lost:
                 self._stop(interrupt=False)
+
+    def _begin(self, timeout: float, wanted: Wanted) -> None:
+        if self.lost:
+            raise WorkerLost("its worker was lost" if self.lost.reason != "killed" else str(self.lost))
+        self._timeout, self._deadline, self._wanted = timeout, time.monotonic() + timeout, wanted
+
+    def _end(self, ending: Exception) -> WorkerLost:
+        if isinstance(ending, _Unwanted):
+            return self._stop(interrupt=True)
+        return self._lose(ending if isinstance(ending, WorkerLost) else None)
 
     def _keep_waiting(self) -> None:
         if self._child.ended.is_set():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from env_service.host.catalog import Catalog
 from env_service.host.env_group import EnvGroup
 from env_service.host.failures import refusal, to_message
-from env_service.host.frames import Frame, Kind
+from env_service.host.frames import Kind
 from env_service.host.layouts.batched import Batched, BatchedWorlds
 from env_service.host.layouts.many import SeparateWorlds, Vector
 from env_service.host.layouts.one import Parallel, Single, TurnBased
@@ -14,6 +14,7 @@ from env_service.host.recovery.replay import restore
 from env_service.host.slot import Slot, all_started
 from env_service.wire.errors import InputError, LimitError, ProtocolError
 from env_service.wire.limits import MIB
+from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 

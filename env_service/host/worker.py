@@ -7,18 +7,23 @@ import random
 import signal
 import sys
 import time
-from typing import NoReturn
 
 import numpy as np
 
 from env_service.host import descendants
 from env_service.host.catalog import Catalog
+from env_service.host.direct import DirectChannel
 from env_service.host.failures import refusal
-from env_service.host.frames import Frame, Kind, Link
+from env_service.host.frames import Kind
 from env_service.host.permissions import ClientPermissions
 from env_service.host.session import Session
 from env_service.host.world.lobby import Lobby
+from env_service.wire import direct
 from env_service.wire.errors import InputError
+from env_service.wire.link import Frame, Link
+from env_service.wire.v1 import environment_pb2 as pb
+
+_OPENED_DIRECT = pb.SessionResponse(open=pb.OpenResponse(direct=True)).SerializeToString()
 
 
 class _HungUp(BaseException):
@@ -29,21 +34,24 @@ class _Front:
     """The worker's view of it. It ends a worker by closing the link, after SIGHUP if a request is under way."""
 
     def __init__(self, link: Link, step_timeout: float) -> None:
-        self._link = link
+        self.link = link
         self._interval = step_timeout / 20
         self._renewed = 0.0
         self._hung_up = self._left = False
         signal.signal(signal.SIGHUP, self._hang_up)
 
     def receive(self) -> Frame:
-        frame = self._link.receive()
+        frame = self.link.receive()
         self._renewed = time.monotonic()
         return frame
 
     def send(self, frame: Frame) -> None:
+        self.link.send(self.unless_hung_up(frame))
+
+    def unless_hung_up(self, frame: Frame) -> Frame:
         if self._hung_up:  # a session catches whatever an environment raises, so it takes more than one exception
             raise _HungUp
-        self._link.send(frame)
+        return frame
 
     def still_busy(self) -> None:
         if not self._left and (self._hung_up or time.monotonic() - self._renewed > self._interval):
@@ -53,7 +61,7 @@ class _Front:
     def leave(self) -> None:
         """This tells the front that the environments are being closed, for which it allows more time."""
         self._left = True
-        self._link.close()
+        self.link.close()
 
     def _hang_up(self, *_: object) -> None:
         if not (self._hung_up or self._left):
@@ -77,7 +85,7 @@ def serve(link: Link, permissions: ClientPermissions) -> None:
             front.leave()
 
 
-def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.ExitStack) -> NoReturn:
+def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.ExitStack) -> None:
     try:
         catalog = Catalog(permissions)
     except InputError as error:
@@ -90,7 +98,14 @@ def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.E
     while True:
         frame = front.receive()
         if frame.kind == Kind.REQUEST:
-            front.send(session.answer(frame.payload))
+            opening, answer = session.group is None, session.answer(frame.payload)
+            may_go_direct = opening and permissions.direct and answer.kind != Kind.FAILED
+            if may_go_direct and session.group and (client := direct.connect(session.group.request.direct)):
+                front.send(Frame(Kind.DIRECT, payload=answer.payload + _OPENED_DIRECT))
+                client.max_payload_bytes = permissions.max_message_bytes
+                DirectChannel(client, front.link).serve(lambda request: front.unless_hung_up(session.answer(request)))
+                return
+            front.send(answer)
         elif frame.kind in (Kind.SEAT, Kind.UNSEAT):
             front.send(lobby.answer(frame))
         elif frame.kind == Kind.PREPARE:

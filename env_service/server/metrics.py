@@ -13,8 +13,7 @@ class ServerMetrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.traffic = Traffic()
-        self.registry.register(self.traffic)
+        self.traffic = Traffic(self.registry)
         self.sessions = self._gauge("sessions", "Open sessions.")
         self.max_sessions = self._gauge("sessions_limit", "Most sessions at once.")
         self.envs = self._gauge("environments", "Environments in open sessions.")

@@ -16,6 +16,9 @@ from env_service.wire.errors import InputError
 
 
 def serve_probes(host: str, port: int, registry: CollectorRegistry, ready: Callable[[], bool]) -> ThreadingHTTPServer:
+    if host in ("0.0.0.0", "::"):  # as for gRPC, either is every address of the families that the machine has
+        host = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 

@@ -8,6 +8,9 @@ import signal
 import socket
 import time
 
+from grpc_health.v1 import health
+from grpc_reflection.v1alpha import reflection
+
 from env_service.host.owner import Owner
 from env_service.host.pool import Pool
 from env_service.server.admission import Admission
@@ -15,14 +18,12 @@ from env_service.server.cpus import usable_cpus
 from env_service.server.metrics import ServerMetrics
 from env_service.server.output import buffered_stderr
 from env_service.server.probes import serve_probes
-from env_service.server.reflection import add_reflection
 from env_service.server.resources import raise_descriptor_limit
 from env_service.server.service import EnvironmentService
 from env_service.server.settings import Serve
-from env_service.wire.endpoints import OWNER_VARIABLE, PARENT_VARIABLE, join_address
+from env_service.wire.endpoints import OWNER_VARIABLE, PARENT_VARIABLE, is_unix, join_address
 from env_service.wire.errors import InputError
-from env_service.wire.rpc.health import HEALTH_SERVICE, Health
-from env_service.wire.rpc.server import Server
+from env_service.wire.grpc_server import Server
 from env_service.wire.stream import SERVICE
 
 log = logging.getLogger(__name__)
@@ -55,30 +56,32 @@ def serve(settings: Serve) -> None:
             settings.host,
             settings.port,
             settings.access,
+            SERVICE,
             max_calls=settings.max_sessions + _SPARE_CALLS,
             max_message_bytes=permissions.max_message_bytes,
             client_timeout=settings.client_timeout,
             on_refusal=metrics.refusals.labels("unauthenticated").inc,
         )
         running.callback(server.stop)
+        http_host = "127.0.0.1" if is_unix(settings.host) else settings.host
         probes = serve_probes(
-            settings.host, settings.metrics_port, metrics.registry, lambda: ready and not admission.draining
+            http_host, settings.metrics_port, metrics.registry, lambda: ready and not admission.draining
         )
         running.callback(probes.shutdown)
 
-        server.add(SERVICE, EnvironmentService(pool, admission, metrics, settings.step_timeout).methods())
-        health = Health(server, SERVICE)
-        add_reflection(server, [SERVICE, HEALTH_SERVICE])
+        service = EnvironmentService(pool, admission, metrics, settings)
+        server.grpc.add_generic_rpc_handlers([service.handler()])
+        reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server.grpc)
         server.start()
         ready = True
-        print(f"listening on {join_address(settings.host, server.port)}")
-        print(f"metrics on http://{join_address(settings.host, probes.server_address[1])}/metrics", flush=True)
+        print(f"listening on {server.address}")
+        print(f"metrics on http://{join_address(http_host, probes.server_address[1])}/metrics", flush=True)
 
         while not signals and not _orphaned():
             time.sleep(_TICK_SECONDS)
         # `server.stop` would refuse health checks too, so clients are told in-band and given time first.
-        admission.draining = True
-        health.serving = False
+        service.drain()
+        server.health.enter_graceful_shutdown()
         if signals == [signal.SIGTERM]:
             _drain(admission, settings.grace, signals)
 

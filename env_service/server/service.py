@@ -2,43 +2,58 @@
 
 import contextlib
 import itertools
+import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
+import grpc
 from google.protobuf.message import DecodeError
 
-from env_service.host.frames import Frame, Kind
+from env_service.host.direct import DRAINING
+from env_service.host.frames import Kind
 from env_service.host.pool import NoRoom, Pool
-from env_service.host.process import WorkerLost, always
+from env_service.host.process import Worker, WorkerLost, always
 from env_service.server.admission import Admission, Refusal
 from env_service.server.metrics import ServerMetrics
-from env_service.server.tables import Tables
-from env_service.server.traffic import Tally
-from env_service.wire.rpc.server import Method, ServerCall, unary
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.server.settings import Serve
+from env_service.server.stream import SessionStream
+from env_service.server.traffic import EnvTraffic
+from env_service.server.world_router import WorldRouter
+from env_service.wire.link import Frame
+from env_service.wire.stream import SERVICE
 from env_service.wire.v1 import environment_pb2 as pb
 
 Ask = Callable[[bytes, float], Frame]
 """Has a worker answer a request, within a timeout."""
 
-# Serialised messages merge when they are joined, so appending this sets the flag.
-_DRAINING = pb.SessionResponse(draining=True).SerializeToString()
-
 
 class EnvironmentService:
-    def __init__(self, pool: Pool, admission: Admission, metrics: ServerMetrics, step_timeout: float) -> None:
+    def __init__(self, pool: Pool, admission: Admission, metrics: ServerMetrics, settings: Serve) -> None:
         self._pool = pool
         self._admission = admission
         self._metrics = metrics
-        self._step_timeout = step_timeout
-        self._tables = Tables(pool, step_timeout)
-        self._ids = itertools.count(1)
+        self._settings = settings
+        self._worlds = WorldRouter(pool, settings.step_timeout)
+        self._server_id = secrets.token_hex(8)
+        self._stream_numbers = itertools.count(1)
+        self._direct: set[Worker] = set()
         self._listing = b""
 
-    def methods(self) -> dict[str, Method]:
-        return {"ListEnvironments": unary(self._list), "Session": self._session}
+    def handler(self) -> grpc.GenericRpcHandler:
+        methods: dict[str, Any] = {
+            "ListEnvironments": grpc.unary_unary_rpc_method_handler(self._list),
+            "Session": grpc.stream_stream_rpc_method_handler(lambda *call: SessionStream(*call).run(self._session)),
+        }
+        return grpc.method_handlers_generic_handler(SERVICE, methods)
 
-    def _list(self, _request: bytes) -> bytes:
+    def drain(self) -> None:
+        self._admission.draining = True
+        for worker in self._direct.copy():
+            worker.tell(Kind.DRAIN)
+
+    def _list(self, _request: bytes, context: grpc.ServicerContext) -> bytes:
         try:
             if not self._listing:
                 worker = self._pool.acquire("", always)
@@ -47,63 +62,86 @@ class EnvironmentService:
                 finally:
                     self._pool.release(worker)
         except (WorkerLost, NoRoom) as error:
-            raise CallFailed(Status.UNAVAILABLE, str(error)) from None
-        return self._listing
+            context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+        return self._listing + pb.ListEnvironmentsResponse(heartbeats=True).SerializeToString()
 
-    def _session(self, call: ServerCall) -> None:
+    def _session(self, stream: SessionStream) -> None:
+        if (first := stream.receive()) is None:
+            return
         # The last response goes out only once the slot is free, so that its client can take the slot again at once.
         try:
+            opening = _read_open(first)
+            stream.expect_heartbeats(self._settings.client_timeout if opening.accept_heartbeats else None)
             with contextlib.ExitStack() as held:
                 held.enter_context(self._admission.session())
-                first = call.first()
-                opening = _read_open(first)
                 held.enter_context(self._admission.environments(opening.num_envs or 1))
                 route = self._seat if opening.HasField("seat") else self._own_session
-                ask = held.enter_context(route(opening, call))
+                worker, ask = held.enter_context(route(opening, stream))
                 answer = ask(first, self._pool.start_timeout)
                 if answer.kind != Kind.FAILED:
-                    tally = self._metrics.traffic.of(pb.SessionResponse.FromString(answer.payload).open.env_id)
-                    tally.count(first, answer, 0)
-                    call.send(answer.payload)
-                    self._relay(call, ask, tally)
+                    traffic = EnvTraffic(
+                        self._metrics.traffic, pb.SessionResponse.FromString(answer.payload).open.env_id
+                    )
+                    traffic.count(first, answer, 0)
+                    ours = pb.OpenResponse(server_id=self._server_id, heartbeats=opening.accept_heartbeats)
+                    stream.send(answer.payload + pb.SessionResponse(open=ours).SerializeToString())
+                    if worker and answer.kind == Kind.DIRECT:
+                        self._follow(stream, worker, traffic)
+                    else:
+                        self._relay(stream, ask, traffic)
                     return
             self._metrics.refusals.labels("bad_request").inc()
-            call.send(answer.payload)
+            stream.send(answer.payload)
         except Refusal as refusal:
             if refusal.reason:
                 self._metrics.refusals.labels(refusal.reason).inc()
-            call.send(_error(refusal.code, str(refusal)))
+            stream.send(_error(refusal.code, str(refusal)))
         except NoRoom as error:
             self._metrics.refusals.labels("resources").inc()
-            call.send(_error(pb.ERROR_CODE_LIMIT, str(error)))
+            stream.send(_error(pb.ERROR_CODE_LIMIT, str(error)))
         except WorkerLost as lost:
-            call.send(_error(lost.code, str(lost)))
+            stream.send(_error(lost.code, str(lost)))
 
-    def _relay(self, call: ServerCall, ask: Ask, tally: Tally) -> None:
-        while (request := call.receive()) is not None:
+    def _relay(self, stream: SessionStream, ask: Ask, traffic: EnvTraffic) -> None:
+        while (request := stream.receive()) is not None:
             started = time.perf_counter()
-            answer = ask(request, self._step_timeout)
-            tally.count(request, answer, time.perf_counter() - started)
-            call.send(answer.payload + _DRAINING if self._admission.draining else answer.payload)
+            answer = ask(request, self._settings.step_timeout)
+            traffic.count(request, answer, time.perf_counter() - started)
+            stream.send(answer.payload + DRAINING if self._admission.draining else answer.payload)
+
+    def _follow(self, stream: SessionStream, worker: Worker, traffic: EnvTraffic) -> None:
+        """The stream now carries only heartbeats, and the session ends when they do."""
+        listening = threading.Thread(target=stream.receive, name="stepwire-heartbeats", daemon=True)
+        listening.start()
+        self._direct.add(worker)
+        try:
+            if self._admission.draining:
+                worker.tell(Kind.DRAIN)
+            worker.follow(self._settings.step_timeout, listening.is_alive, traffic.count_records)
+        finally:
+            self._direct.discard(worker)
 
     @contextlib.contextmanager
-    def _own_session(self, opening: pb.OpenRequest, call: ServerCall) -> Iterator[Ask]:
-        connected = call.is_active
-        worker = self._pool.acquire(opening.env_id, connected)
+    def _own_session(self, opening: pb.OpenRequest, stream: SessionStream) -> Iterator[tuple[Worker | None, Ask]]:
+        wanted = stream.is_active
+        worker = self._pool.acquire(opening.env_id, wanted)
         try:
-            yield lambda request, timeout: worker.exchange(Frame(Kind.REQUEST, payload=request), timeout, connected)
+            yield (
+                worker,
+                lambda request, timeout: worker.exchange(Frame(Kind.REQUEST, payload=request), timeout, wanted),
+            )
         finally:
             self._pool.release(worker)
 
     @contextlib.contextmanager
-    def _seat(self, opening: pb.OpenRequest, call: ServerCall) -> Iterator[Ask]:
-        stream = next(self._ids)
-        with self._tables.seat(opening, stream, call.is_active) as table:
+    def _seat(self, opening: pb.OpenRequest, stream: SessionStream) -> Iterator[tuple[Worker | None, Ask]]:
+        number = next(self._stream_numbers)
+        with self._worlds.seat(opening, number, stream.is_active) as world:
             try:
-                yield lambda request, timeout: table.ask(stream, request, timeout)
+                yield None, lambda request, timeout: world.ask(number, request, timeout)
             finally:
                 # A seat that leaves a draining server cannot come back, so the others must follow it.
-                table.evicted = self._admission.draining
+                world.evicted = self._admission.draining
 
 
 def _read_open(first: bytes) -> pb.OpenRequest:

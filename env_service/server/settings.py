@@ -18,7 +18,7 @@ class Serve:
     """Host environments until SIGTERM, which drains, or SIGINT, which stops at once."""
 
     host: str = "127.0.0.1"
-    """Address to listen on. Beyond loopback, authentication or --insecure is needed."""
+    """Address to listen on, or unix:PATH. Beyond loopback, authentication or --insecure is needed."""
     port: int = 50051
     """gRPC port; 0 picks a free one."""
     metrics_port: int = 9464
@@ -43,6 +43,8 @@ class Serve:
     """Run every environment in real time, at this many frames a second."""
     workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="")] = None
     """Has no effect: each session has a worker process of its own, so --max-sessions bounds them."""
+    direct: bool = True
+    """Give clients on this machine a direct channel to their workers, once gRPC has opened their sessions."""
     max_sessions: int = 256
     """Most sessions at once."""
     max_envs_per_session: int = 16_384
@@ -82,6 +84,7 @@ class Serve:
             strict_actions=self.strict_actions,
             one_per_process=sum(self.one_per_process, ()),
             trust=sum(self.trust, ()),
+            direct=self.direct,
             realtime=self.realtime,
             step_timeout=self.step_timeout,
             max_message_bytes=int(self.max_message_mib * MIB),

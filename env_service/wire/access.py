@@ -1,96 +1,53 @@
-"""Turns access settings into what a connection needs: TLS contexts, bearer tokens and listening sockets."""
+"""Turns access settings into gRPC's credentials, with errors that name the file at fault."""
 
-import contextlib
-import errno
-import functools
-import ipaddress
-import socket
 import ssl
 from pathlib import Path
 
-from env_service.wire.endpoints import ClientAccess, ServerAccess, join_address
+import grpc
+
+from env_service.wire.endpoints import ClientAccess, ServerAccess
 from env_service.wire.errors import InputError
 
-_BACKLOG = 1024  # A server's death sends all its clients to the others at once.
 
-
-def client_context(access: ClientAccess) -> ssl.SSLContext | None:
+def channel_credentials(access: ClientAccess) -> grpc.ChannelCredentials:
     """The files are read every time, so that they can be rotated."""
-    if not access.uses_tls:
+    _check_pem(access.tls_ca, access.tls_cert, access.tls_key)
+    authority = access.tls_ca or ssl.get_default_verify_paths().cafile  # gRPC has its own for a system with none
+    return grpc.ssl_channel_credentials(_read(authority), _read(access.tls_key), _read(access.tls_cert))
+
+
+def server_credentials(access: ServerAccess) -> grpc.ServerCredentials | None:
+    if not (access.tls_cert and access.tls_key):
         return None
-    if not (access.tls_ca or access.tls_cert):
-        return _public_context()
-    context = _context(ssl.PROTOCOL_TLS_CLIENT, access.tls_ca, access.tls_cert, access.tls_key)
-    if not access.tls_ca:
-        context.load_default_certs()
-    return context
+    _check_pem(access.client_ca, access.tls_cert, access.tls_key)
+    identity = Path(access.tls_key).read_bytes(), Path(access.tls_cert).read_bytes()
+    return grpc.ssl_server_credentials([identity], _read(access.client_ca), access.client_ca is not None)
 
 
-def server_context(access: ServerAccess) -> ssl.SSLContext | None:
-    if not access.tls_cert:
-        return None
-    context = _context(ssl.PROTOCOL_TLS_SERVER, access.client_ca, access.tls_cert, access.tls_key)
-    if access.client_ca:
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context
-
-
-def listen(host: str, port: int, access: ServerAccess) -> list[socket.socket]:
-    """Listen on one port of each of the host's addresses."""
-    try:
-        found = {str(entry[4][0]): entry[0] for entry in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)}
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"Cannot listen on {host!r}: {getattr(error, 'strerror', error)}.") from error
-    guarded = access.token_file or access.client_ca or access.insecure
-    if not (guarded or all(ipaddress.ip_address(ip).is_loopback for ip in found)):
-        raise InputError(
-            f"{host} is reachable from other machines and no authentication is set. "
-            "Give --token-file or --client-ca, or --insecure if the network is trusted."
-        )
-    listeners: list[socket.socket] = []
-    with contextlib.ExitStack() as unless_all_bind:
-        for ip, family in sorted(found.items(), key=lambda item: item[1]):
-            try:
-                listener = socket.create_server((ip, port), family=family, backlog=_BACKLOG, dualstack_ipv6=ip == "::")
-            except (OSError, OverflowError, ValueError) as error:
-                if listeners and getattr(error, "errno", None) in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
-                    continue  # a name such as localhost, on a machine without IPv6
-                cause = str(getattr(error, "strerror", error)).split(" (while")[0]
-                raise InputError(
-                    f"Cannot listen on {join_address(host, port)}: {cause}. Choose another --port, or 0 for a free one."
-                ) from error
-            listeners.append(unless_all_bind.enter_context(listener))
-            port = listener.getsockname()[1]
-        unless_all_bind.pop_all()
-    return listeners
+def call_metadata(access: ClientAccess, token: str | None = None) -> tuple[tuple[str, str], ...]:
+    """`token` replaces that of `access`, whose file is read every time, so that it can be rotated."""
+    token = token or (read_token(access.token_file) if access.token_file else None)
+    return (("authorization", f"Bearer {token}"),) if token else ()
 
 
 def read_token(path: Path) -> str:
     """Read a token from a file. No error message holds the file's content."""
-    try:
-        token = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    token = (_read(path) or b"").removeprefix(b"\xef\xbb\xbf").strip()
     if not token or len(token) > 4096 or not all(0x21 <= byte <= 0x7E for byte in token):
         raise InputError(f"{path} must hold one token of 1 to 4096 printable ASCII characters, without spaces.")
     return token.decode()
 
 
-@functools.cache
-def _public_context() -> ssl.SSLContext:
-    """Made once, because the system's authorities are slow to load."""
-    context = _context(ssl.PROTOCOL_TLS_CLIENT, None, None, None)
-    context.load_default_certs()
-    return context
+def _read(path: Path | str | None) -> bytes | None:
+    try:
+        return None if path is None else Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _context(side: int, authority: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
-    context = ssl.SSLContext(side)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.options |= ssl.OP_NO_RENEGOTIATION
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate, or the peer's own, may be what is trusted.
-    context.set_ciphers("ECDHE+AESGCM:ECDHE+CHACHA20")  # what HTTP/2 allows with TLS 1.2
-    context.set_alpn_protocols(["h2"])
+def _check_pem(authority: Path | None, certificate: Path | None, key: Path | None) -> None:
+    """gRPC reports a bad file only as a failed handshake or bind, so let `ssl` say what is wrong with it."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if authority:
             context.load_verify_locations(authority)
@@ -101,4 +58,3 @@ def _context(side: int, authority: Path | None, certificate: Path | None, key: P
             context.load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise InputError(f"Cannot load the PEM certificate {certificate} with key {key}: {error.strerror}.") from error
-    return context

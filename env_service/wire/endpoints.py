@@ -65,11 +65,29 @@ def _check_pair(certificate: Path | None, key: Path | None) -> None:
         raise InputError("A TLS certificate and its key go together: give both --tls-cert and --tls-key.")
 
 
+def is_unix(address: str) -> bool:
+    return address.startswith("unix:") and not address.removeprefix("unix:").isdigit()
+
+
+def unix_path(address: str) -> str:
+    return address.removeprefix("unix:").removeprefix("//")
+
+
+def read_target(text: str) -> str:
+    """A server's address as "host:port" or as "unix:PATH". gRPC's "dns:///host:port" is the former."""
+    if is_unix(text := text.strip()):
+        return text
+    if text.startswith("dns:///"):
+        text = text.removeprefix("dns:///")
+        text += "" if text.rpartition(":")[2].isdigit() else ":443"
+    return join_address(*split_address(text))
+
+
 def split_address(address: str) -> tuple[str, int]:
     """Split "host:port" or "[::1]:port"."""
     host, _, port = address.strip().rpartition(":")
     if not host or "/" in host or not (port.isascii() and port.isdigit() and 0 < int(port) < 65536):
-        raise InputError(f"{address!r} is not an address. Write host:port, such as localhost:50051.")
+        raise InputError(f"{address!r} is not an address. Write host:port, such as localhost:50051, or unix:PATH.")
     return host.removeprefix("[").removesuffix("]"), int(port)
 
 

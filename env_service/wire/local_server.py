@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import select
+import selectors
 import signal
 import socket
 import subprocess
@@ -61,9 +61,10 @@ class LocalServer:
     def _read_announcement(self) -> list[str]:
         assert self.process.stdout is not None
         deadline, output = time.monotonic() + _START_SECONDS, b""
-        with self.process.stdout as pipe:
+        with self.process.stdout as pipe, selectors.PollSelector() as waiting:
+            waiting.register(pipe, selectors.EVENT_READ)
             while output.count(b"\n") < 2:
-                if not select.select([pipe], [], [], max(0.0, deadline - time.monotonic()))[0]:
+                if not waiting.select(deadline - time.monotonic()):
                     raise ServerUnavailable(f"The local server did not start within {_START_SECONDS:g} s.")
                 if not (more := os.read(pipe.fileno(), 4096)):
                     with contextlib.suppress(subprocess.TimeoutExpired):

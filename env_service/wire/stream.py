@@ -1,76 +1,231 @@
-"""The client's end of the environment service: calls and session streams, with a deadline on every wait."""
+"""The client's end of a session: its gRPC stream and, on the server's machine, a direct channel beside it."""
 
 import contextlib
+import math
+import os
+import queue
+import threading
+import time
+import weakref
 
-from env_service.wire.endpoints import ClientAccess
-from env_service.wire.errors import ServerUnavailable, StepwireError
-from env_service.wire.rpc.client import Channel, explain
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire import direct
+from env_service.wire.calls import Call, Callee, start_call
+from env_service.wire.errors import LimitError, ProtocolError, ServerUnavailable, StepwireError
+from env_service.wire.heartbeats import ANNOUNCED_BYTES, HEARTBEAT, announcement, is_heartbeat, seconds_to_cross
+from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB, SERVER_SILENCE_SECONDS
+from env_service.wire.link import Frame, Link
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 
 SERVICE = "stepwire.v1.EnvironmentService"
 
-SEND_SECONDS = 600.0
-"""For a server that answers pings, and yet does not take a request."""
+_TICK_SECONDS = 0.25
+_SILENT_SECONDS = SERVER_SILENCE_SECONDS - 2
+_ASKING_SECONDS = 3.0
+_SEND_SECONDS = 600.0
+_MAX_UNREAD = 16
+
+
+class _Inbox:
+    """Reads a call in a thread of its own. So no wait is inside gRPC, which has no deadline for one message."""
+
+    def __init__(self, call: Call, address: str) -> None:
+        self.responses: queue.SimpleQueue[bytes | StepwireError] = queue.SimpleQueue()
+        self.ended = self.has_heartbeats = False
+        self.silence = 0.0
+        """Seconds that have been spent waiting since the last message. Below 0 while a large one is on its way."""
+        threading.Thread(target=self._read, args=(call, address), name="stepwire-stream", daemon=True).start()
+
+    def _read(self, call: Call, address: str) -> None:
+        end: StepwireError = ServerUnavailable(f"{address} ended the session")
+        try:
+            for message in call.responses():
+                self.silence = 0.0
+                if is_heartbeat(message):
+                    self.has_heartbeats = True
+                    self.silence = -seconds_to_cross(parse(pb.SessionResponse, message).heartbeat.next_bytes)
+                    call.send(HEARTBEAT)
+                elif self.responses.qsize() < _MAX_UNREAD:
+                    self.responses.put(message)
+                else:
+                    raise ProtocolError(f"{address} sends responses that nobody asked for.")
+        except StepwireError as error:
+            end = error
+        finally:
+            self.ended = True
+            self.responses.put(end)
 
 
 class Stream:
-    """One session's stream, on a connection of its own. Requests and responses are serialised messages.
+    """One session, on a connection of its own. Dropping it closes it, so that the server gets its slot back."""
 
-    Dropping it closes it, so that the server gets its slot back.
-    """
+    def __init__(self, callee: Callee) -> None:
+        self.address = callee.address
+        self.opened = pb.OpenResponse()
+        """Empty until `open` has succeeded."""
+        self._callee = callee
+        self._call = start_call(callee, f"/{SERVICE}/Session")
+        self._inbox = _Inbox(self._call, callee.address)
+        self._direct: list[Link] = []  # at most one; the finaliser shares the list
+        self.close = weakref.finalize(self, _hang_up, self._call, self._direct)
+        self._max_request_bytes = 0
+        self._expects_heartbeats = self._receiving = False
+        self._timeout, self._deadline = 0.0, math.inf
+        _streams.add(self)
 
-    def __init__(
-        self, address: str, access: ClientAccess, *, authority: str | None = None, token: str | None = None
-    ) -> None:
-        self.address = address
-        self._channel = Channel(address, access, authority=authority, token=token)
-        self.close = self._channel.close
-        self._receiving = False
-        try:
-            self._call = self._channel.open(f"/{SERVICE}/Session")
-        except CallFailed as failure:
-            self.close()
-            raise explain(failure, address) from None
+    @property
+    def is_direct(self) -> bool:
+        return bool(self._direct)
+
+    def open(self, request: pb.OpenRequest, timeout: float, *, try_direct: bool) -> pb.SessionResponse:
+        """Send `open`, and take up heartbeats and a direct channel if the server offers them."""
+        opening, listener = pb.SessionRequest(open=request), None
+        opening.open.accept_heartbeats = self._expects_heartbeats = True
+        with contextlib.ExitStack() as listening:
+            with contextlib.suppress(OSError):
+                if try_direct:
+                    listener = listening.enter_context(contextlib.closing(direct.Listener()))
+                    opening.open.direct.CopyFrom(listener.offer)
+            self.send(opening.SerializeToString())
+            response = self.receive(timeout)
+            if response.open.direct:
+                self._go_direct(listener.accept() if listener else None)
+        self.opened, self._max_request_bytes = response.open, response.open.max_message_bytes
+        self._expects_heartbeats = self._inbox.has_heartbeats = self.opened.heartbeats
+        return response
 
     def send(self, request: bytes) -> None:
-        """If the stream has broken, it is `receive` that says so."""
-        try:
-            self._channel.send(self._call, request, SEND_SECONDS)
-        except CallFailed:
-            self.close()
+        """Send a serialised request. If the stream has broken, it is `receive` that says so."""
+        if 0 < (limit := self._max_request_bytes) < len(request):
+            raise LimitError(
+                f"A request of {len(request) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB."
+            )
+        if self._inbox.ended:
+            return
+        if self._direct:
+            self._timeout, self._deadline = _SEND_SECONDS, math.inf
+            with contextlib.suppress(EOFError, OSError):
+                self._direct[0].send(Frame(payload=request))
+            return
+        if len(request) >= ANNOUNCED_BYTES:
+            if self._inbox.has_heartbeats:
+                self._call.send(announcement(len(request)))
+            self._inbox.silence = -seconds_to_cross(len(request))
+        self._call.send(request)
 
-    def receive(self, timeout: float) -> bytes:
-        self._receiving = True
+    def receive(self, timeout: float) -> pb.SessionResponse:
+        self._timeout, self._deadline, self._receiving = timeout, math.inf, True
         try:
-            response = self._channel.receive(self._call, timeout)
-        except CallFailed as failure:
-            self.close()
-            if failure.status == Status.DEADLINE_EXCEEDED and not self._call.peer_done:
-                raise ServerUnavailable(f"{self.address} did not answer within {timeout:g} s") from None
-            raise explain(failure, self.address) from None
+            if self._direct and not self._inbox.ended:
+                try:
+                    return parse(pb.SessionResponse, self._direct[0].receive().payload)
+                except (EOFError, OSError):
+                    pass  # The stream brings the cause.
+            return parse(pb.SessionResponse, self._take_from_inbox())
         finally:
             self._receiving = False
-        if response is None:
-            raise ServerUnavailable(f"{self.address} ended the session")
-        return response
 
     def finish(self) -> None:
         """Close, after a short wait for the server to free the session, so that its slot can be taken again at once."""
         try:
-            if not self._receiving:  # or else another thread is waiting on it
-                self._channel.end_requests(self._call)
+            if self.close.alive and not self._receiving:  # or else another thread is waiting on it
+                for link in self._direct:
+                    link.shut_down()
+                self._call.send(None)
                 with contextlib.suppress(StepwireError):
                     for _ in range(3):  # at most two responses are still to come
                         self.receive(1.0)
         finally:
             self.close()
 
+    def disown(self) -> None:
+        """In a forked child. The session stays the parent's, and here it seems to have ended."""
+        if self.close.detach():
+            _inherited.append(self._call)
+        for link in self._direct:
+            link.close()
+        self._inbox.ended, self._inbox.responses = True, queue.SimpleQueue()
+        self._inbox.responses.put(ServerUnavailable("its session belongs to the process that this one was forked from"))
 
-def list_environments(address: str, access: ClientAccess, timeout: float = 10.0) -> pb.ListEnvironmentsResponse:
-    with Channel(address, access) as channel:
-        try:
-            return parse(pb.ListEnvironmentsResponse, channel.ask(f"/{SERVICE}/ListEnvironments", b"", timeout))
-        except CallFailed as failure:
-            raise explain(failure, address) from None
+    def _go_direct(self, link: Link | None) -> None:
+        if link is None:
+            raise ServerUnavailable(f"the direct channel of {self.address} did not arrive")
+        on_wait = weakref.WeakMethod(self._keep_waiting)
+        link.on_wait, link.max_payload_bytes = lambda: on_wait()(direct=True), MAX_MESSAGE_BYTES + MIB  # type: ignore[misc]
+        link.poll_every(_TICK_SECONDS)
+        self._direct.append(link)
+
+    def _take_from_inbox(self) -> bytes:
+        while True:
+            try:
+                taken = self._inbox.responses.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                self._keep_waiting()
+                continue
+            if isinstance(taken, bytes):
+                return taken
+            self._inbox.responses.put(taken)
+            raise type(taken)(*taken.args)  # a new one, or else its traceback would keep this stream alive
+
+    def _keep_waiting(self, *, direct: bool = False) -> None:
+        """Silence is counted in ticks and not by the clock, which also runs while this process cannot."""
+        inbox = self._inbox
+        if direct and inbox.ended:
+            raise EOFError
+        self._deadline = min(self._deadline, time.monotonic() - _TICK_SECONDS + self._timeout)
+        inbox.silence += _TICK_SECONDS
+        if self._expects_heartbeats and not inbox.has_heartbeats and inbox.silence >= _SILENT_SECONDS - _ASKING_SECONDS:
+            self._expects_heartbeats = _may_send_heartbeats(self._callee)
+            inbox.silence += _ASKING_SECONDS * (not inbox.has_heartbeats)
+        if self._expects_heartbeats and inbox.silence >= _SILENT_SECONDS:
+            problem = f"{self.address} gave no sign of life for {_SILENT_SECONDS:g} s"
+        elif time.monotonic() >= self._deadline:
+            problem = f"{self.address} did not answer within {self._timeout:g} s"
+        else:
+            return
+        inbox.responses.put(ServerUnavailable(problem))
+        self.close()
+        if direct:
+            raise EOFError
+
+
+def list_environments(callee: Callee, timeout: float = 10.0) -> pb.ListEnvironmentsResponse:
+    call = start_call(callee, f"/{SERVICE}/ListEnvironments")
+    try:
+        call.send(b"")
+        call.send(None)
+        answer = _Inbox(call, callee.address).responses.get(timeout=timeout)
+    except queue.Empty:
+        raise ServerUnavailable(f"{callee.address} did not answer in time") from None
+    finally:
+        call.cancel()
+    if not isinstance(answer, bytes):
+        raise answer
+    return parse(pb.ListEnvironmentsResponse, answer)
+
+
+def _may_send_heartbeats(callee: Callee) -> bool:
+    """Silence after `open` is either a frozen server behind a proxy, or a slow one that knows no heartbeats."""
+    try:
+        return list_environments(callee, timeout=_ASKING_SECONDS).heartbeats
+    except ServerUnavailable:
+        return True
+    except StepwireError:
+        return False
+
+
+def _hang_up(call: Call, links: list[Link]) -> None:
+    for link in links:
+        link.shut_down()
+        link.close()
+    call.cancel()
+
+
+def _disown_all() -> None:
+    for stream in list(_streams):
+        stream.disown()
+
+
+_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+_inherited: list[Call] = []  # Even freeing a parent's channel can hang a forked child.
+os.register_at_fork(after_in_child=_disown_all)

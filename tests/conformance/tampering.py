@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
+from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import ServerUnavailable
 from env_service.wire.stream import SERVICE, Stream, list_environments
@@ -17,11 +18,11 @@ def tampered(upstream, fault, *, allow_pings=True, health=None):
     """Yield an address. `fault(request, ask)` returns each response, and `ask` passes a request to the sound server."""
 
     def session(requests, _context):
-        stream = Stream(upstream, ClientAccess())
+        stream = Stream(Callee(upstream, ClientAccess()))
 
         def ask(request):
             stream.send(request.SerializeToString())
-            return pb.SessionResponse.FromString(stream.receive(60))
+            return stream.receive(60)
 
         try:
             for request in requests:
@@ -32,7 +33,7 @@ def tampered(upstream, fault, *, allow_pings=True, health=None):
         finally:
             stream.finish()
 
-    listing = list_environments(upstream, ClientAccess()).SerializeToString()
+    listing = list_environments(Callee(upstream, ClientAccess())).SerializeToString()
     methods = {
         "ListEnvironments": grpc.unary_unary_rpc_method_handler(lambda *_: listing),
         "Session": grpc.stream_stream_rpc_method_handler(session, pb.SessionRequest.FromString),

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client import Connection, EpisodeLost, SnapshotError
+from agent_client.remote.dialer import Dialer
 from env_service.host.state.walk import Root, Walk
 from tests.envs._module_state import restart_globals
 from tests.envs.carryover import Pooled, Track
@@ -187,14 +188,13 @@ def test_atari_is_exact_from_marks_in_mid_episode(victim, kind):
 
 @pytest.mark.parametrize(("seed", "replayed"), [(5, False), (None, True)])
 def test_a_seeded_reset_skips_a_replay_that_it_does_not_need(victim, seed, replayed, monkeypatch):
-    answers = []
-    ask = agent_client.remote.dialer.Dialer._ask
-    monkeypatch.setattr("agent_client.remote.dialer.Dialer._ask", lambda *a: answers.append(ask(*a)) or answers[-1])
+    replays, replay = [], Dialer._replay
+    monkeypatch.setattr(Dialer, "_replay", lambda *arguments: replays.append(replay(*arguments)) or replays[-1])
     with Twins.single(victim.address, "LunarLander-v3") as twins:
         twins.play(30)
         kill_workers(victim)
         twins.both("reset", seed=seed), twins.both("step", 1)
-        assert answers[-1].restore.skipped != replayed
+        assert replays[-1].skipped != replayed
 
 
 def test_a_skipped_replay_keeps_what_the_options_of_a_reset_configured(start_server):

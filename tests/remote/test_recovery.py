@@ -55,6 +55,7 @@ def at(times, action):
     return lambda t: action() if t in times else None
 
 
+@pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize(
     "env_id",
     ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", "Taxi-v4", "LunarLander-v3", "HalfCheetah-v5", "stepwire/Lane-v0"],
@@ -120,6 +121,7 @@ def test_an_unseeded_first_episode_recovers(victim):
         assert_same(env.step(1), expected)
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_killed_server_hands_over_to_a_replica(start_server):
     servers = [start_server(), start_server()]
     with agent_client.make("CartPole-v1", server=[each.address for each in servers]) as remote:
@@ -140,6 +142,7 @@ def test_a_client_waits_for_its_only_server_to_come_back(start_server):
     restart.join()
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_frozen_worker_is_replaced(victim):
     before = metric(victim, "worker_restarts_total", reason="frozen")
     with agent_client.make("test/Walk-v0", server=victim.address) as remote:
@@ -149,6 +152,7 @@ def test_a_frozen_worker_is_replaced(victim):
     assert metric(victim, "worker_restarts_total", reason="frozen") == before + 1
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_frozen_server_is_left_for_a_replica(start_server):
     servers = [start_server(), start_server()]
     with agent_client.make("CartPole-v1", server=[each.address for each in servers]) as remote:

@@ -298,5 +298,5 @@ def test_a_killed_players_seat_is_held_for_its_ticket(server, join):
 
 def test_a_broken_stream_takes_its_seat_back_and_no_step_is_played_twice(server, join):
     players = [join(seat, server) for seat in SEATS]
-    play(players, pettingzoo.make("parallel", GAME), 8, lambda t: t == 4 and players[1]._session._line.stream.close())
+    play(players, pettingzoo.make("parallel", GAME), 8, lambda t: t == 4 and players[1]._session._stream.close())
     assert [each.stats.recoveries for each in players] == [0, 1]

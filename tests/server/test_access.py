@@ -4,8 +4,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agent_client
 from agent_client import AccessDenied, Connection, InputError, ServerUnavailable
-from env_service.wire.access import listen, read_token, server_context
+from env_service.wire.access import read_token, server_credentials
+from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess, ServerAccess
+from env_service.wire.grpc_server import Server
 from env_service.wire.stream import list_environments
 from tests.servers import metric, port_of
 
@@ -27,7 +29,7 @@ def test_tokens(capfd, start_server, tmp_path, monkeypatch):
             plays(server.address, token_file=token_file)
         assert SECRET[:-1] not in str(refusal.value)
     with pytest.raises(AccessDenied):
-        list_environments(server.address, ClientAccess())
+        list_environments(Callee(server.address, ClientAccess()))
     with grpc.insecure_channel(server.address) as channel:
         assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=10).status == 1
     monkeypatch.setenv("STEPWIRE_TOKEN_FILE", str(tmp_path / "token"))
@@ -63,12 +65,12 @@ def test_an_open_address_needs_authentication_or_insecure(pem):
     encrypted_only = ServerAccess(tls_cert=pem / "server", tls_key=pem / "server-key")
     for access in (ServerAccess(), encrypted_only):
         with pytest.raises(InputError, match="--insecure"):
-            listen("0.0.0.0", 0, access)
+            Server("0.0.0.0", 0, access, "t", max_calls=1)
 
 
 def test_bad_credential_files_are_named(pem):
     with pytest.raises(InputError, match="client-key"):
-        server_context(ServerAccess(tls_cert=pem / "server", tls_key=pem / "client-key"))
+        server_credentials(ServerAccess(tls_cert=pem / "server", tls_key=pem / "client-key"))
     with pytest.raises(InputError, match="absent"):
         read_token(pem / "absent")
     with pytest.raises(InputError, match="one token"):

@@ -18,6 +18,7 @@ def drain(server):
     eventually(lambda: http_get(server, "/readyz")[0] == 503)
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_clients_move_and_the_server_exits_before_its_grace_ends(start_server):
     servers, local = [start_server("--grace", 200), start_server("--grace", 200)], gymnasium.make("Pendulum-v1")
     with agent_client.make("Pendulum-v1", server=[each.address for each in servers]) as env:
@@ -37,6 +38,7 @@ def test_clients_move_and_the_server_exits_before_its_grace_ends(start_server):
         assert env.stats.recoveries == 1
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_an_episode_that_cannot_move_is_finished_first(start_server):
     servers = [start_server("--grace", 200), start_server("--grace", 200)]
     with agent_client.make("test/Clock-v0", server=[each.address for each in servers]) as env:
@@ -51,6 +53,7 @@ def test_an_episode_that_cannot_move_is_finished_first(start_server):
         assert env.stats.lost_episodes == 0
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_an_idle_client_is_cut_off_after_the_grace_and_recovers(start_server):
     first, local = start_server("--grace", 0.3), gymnasium.make("CartPole-v1")
     with agent_client.make("CartPole-v1", server=first.address) as env:

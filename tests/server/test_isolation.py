@@ -14,6 +14,7 @@ from tests.same import assert_same
 from tests.servers import eventually, kill, metric, running, workers_of
 
 
+@pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize(
     ("fault", "cause", "restarts"),
     [("segfault", "SIGSEGV", 2), ("exit", "status 7", 2), ("sigkill", "SIGKILL", 5), ("loop", "within 1.5 s", 1)],
@@ -73,6 +74,7 @@ def test_a_private_server_ends_with_its_killed_client():
     eventually(lambda: not any(map(running, family)))
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_forked_child_gets_a_copy_of_an_environment_but_not_a_seat(server):
     program = f"""
 import os, sys, agent_client, gymnasium
@@ -97,6 +99,7 @@ print(os.wait()[1], agrees(0), env.stats.recoveries)
     assert done.stdout.split() == ["True", "True", "True", "0", "True", "0"], done.stderr
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_an_interrupted_step_is_taken_back(server):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -114,6 +117,7 @@ def test_an_interrupted_step_is_taken_back(server):
         assert_same(env.step(1), local.step(1))
 
 
+@pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize("shards", [0, 2])
 def test_ctrl_c_at_any_moment_leaves_an_environment_usable(server, shards):
     program = f"""

@@ -11,12 +11,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agent_client
-from agent_client import Connection, EncodeError, LimitError, ServerUnavailable
+from agent_client import Connection, EncodeError, LimitError
 from agent_client.remote import requests
 from env_service.server.cpus import usable_cpus
+from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.limits import MAX_DEPTH, PING_INTERVAL_SECONDS
-from env_service.wire.rpc.server import FIRST_WORDS_SECONDS
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import value_pb2
@@ -52,6 +52,7 @@ def test_each_limit_is_named_and_health_answers_with_every_slot_taken(start_serv
         envs.close()
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_oversized_messages_are_refused_and_the_session_lives(start_server):
     server = start_server("--max-message-mib", 0.05, "--allow-attr", "*")
     noise = np.random.default_rng(0).random(5000)
@@ -78,11 +79,11 @@ def test_depth_and_decompressed_size_are_refused_by_the_server(server):
     bomb.step.action.tensor.CopyFrom(
         value_pb2.Tensor(dtype=value_pb2.D_TYPE_UINT8, shape=[1 << 40], data=b"\0", lz4=True)
     )
-    stream = Stream(server, ClientAccess())
+    stream = Stream(Callee(server, ClientAccess()))
 
     def ask(payload):
         stream.send(payload)
-        return pb.SessionResponse.FromString(stream.receive(30))
+        return stream.receive(30)
 
     ask(pb.SessionRequest(open=pb.OpenRequest(env_id="CartPole-v1")).SerializeToString())
     ask(requests.reset([0], None).SerializeToString())
@@ -93,7 +94,8 @@ def test_depth_and_decompressed_size_are_refused_by_the_server(server):
     stream.close()
 
 
-def test_dead_frozen_and_silent_clients_lose_their_slots_and_an_idle_one_keeps_its_own(start_server):
+@pytest.mark.usefixtures("both_paths")
+def test_dead_and_frozen_clients_lose_their_slots_and_an_idle_one_keeps_its_own(start_server):
     server = start_server("--client-timeout", 6)
     program = (
         f"import agent_client as a; env = a.make('CartPole-v1', server={server.address!r}); print(flush=True); input()"
@@ -106,15 +108,12 @@ def test_dead_frozen_and_silent_clients_lose_their_slots_and_an_idle_one_keeps_i
             idle.reset()
             for client in clients:
                 client.stdout.readline()
-            silent = Stream(server.address, ClientAccess())
-            eventually(lambda: metric(server, "sessions") == 4)
-            clients[0].kill()
             eventually(lambda: metric(server, "sessions") == 3)
+            clients[0].kill()
+            eventually(lambda: metric(server, "sessions") == 2)
             clients[1].send_signal(signal.SIGSTOP)
-            eventually(lambda: metric(server, "sessions") == 1, FIRST_WORDS_SECONDS + 10)
+            eventually(lambda: metric(server, "sessions") == 1)
             time.sleep(PING_INTERVAL_SECONDS)
-            with pytest.raises(ServerUnavailable):
-                silent.receive(10)
             idle.step(0)
             assert idle.stats.recoveries == 0
     finally:

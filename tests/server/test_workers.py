@@ -51,6 +51,7 @@ def gone(pids):
     return not any(map(psutil.pid_exists, pids))
 
 
+@pytest.mark.usefixtures("both_paths")
 def test_a_session_is_closed_and_takes_its_process_and_its_children_along(host, tmp_path):
     with tenant(host.address, tmp_path, children=True):
         (worker,), children = noted(tmp_path, "opening"), noted(tmp_path, "child")
@@ -92,6 +93,7 @@ def test_a_closed_sessions_memory_is_returned(host):
     assert mebibytes() < before + 20
 
 
+@pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize(("seconds", "event"), [(60, "opening"), (0, "stepping")])
 def test_a_killed_clients_long_request_ends(host, tmp_path, seconds, event):
     program = f"""

@@ -1,8 +1,6 @@
 import logging
 import math
-import os
 import re
-import signal
 import socket
 import urllib.request
 from contextlib import closing
@@ -24,6 +22,7 @@ from agent_client.training.api import train
 from agent_client.training.evaluation import evaluate
 from agent_client.training.policy import load_policy, read_trained
 from agent_client.training.scoring import score_run
+from tests.servers import kill_workers
 from tests.training.helpers import differences, saved
 
 
@@ -72,11 +71,9 @@ def test_the_executed_action_is_what_is_stored(small):
 
 
 def test_a_lost_episodes_invented_step_is_in_no_return(small, start_server):
-    address = start_server("--workers", 1).address
-    settings = small(env="test/Unrepeatable-v0", server=address, steps=60, learning_starts=1000)
-    with agent_client.make(settings.env, server=address) as probe:
-        doomed = [int(probe.reset()[0][1])]
-    train(settings, lambda progress: os.kill(doomed.pop(), signal.SIGKILL) if progress.steps == 12 and doomed else None)
+    server, kills = start_server(), [kill_workers]
+    settings = small(env="test/Unrepeatable-v0", server=server.address, steps=60, learning_starts=1000)
+    train(settings, lambda progress: kills.pop()(server) if progress.steps == 12 and kills else None)
     batch = replayed(settings.run_dir, n_step=3)
     spanned = batch.next_observations[:, 0] - batch.observations[:, 0]
     assert len(set(batch.observations[:, 1])) == 2

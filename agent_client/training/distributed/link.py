@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import grpc
+
 from agent_client.errors import ProtocolError, ServerUnavailable, StepwireError
 from agent_client.training.distributed.messages import SERVICE
-from env_service.wire.endpoints import ClientAccess
-from env_service.wire.rpc.client import Channel, explain
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.access import call_metadata
+from env_service.wire.endpoints import ClientAccess, read_target
+from env_service.wire.grpc_client import DroppedAfterHandshake, explain, open_channel
 from env_service.wire.v1 import learner_pb2 as pb
 from env_service.wire.values import parse
 
@@ -39,7 +41,7 @@ class Link:
         self.waited = 0.0
         self._access = access
         self._token = token
-        self._channel: Channel | None = None
+        self._channel: grpc.Channel | None = None
         self._absent = False
 
     def join(self) -> pb.JoinRunResponse:
@@ -69,7 +71,9 @@ class Link:
             self.check_signals()
             try:
                 response = self._call(method, request, min(max(left, _SHORTEST_CALL_SECONDS), _CALL_SECONDS))
-            except ServerUnavailable as error:
+            except (ServerUnavailable, DroppedAfterHandshake) as error:
+                if isinstance(error, DroppedAfterHandshake) and not self.caller.run_id:
+                    raise
                 problem = str(error)
                 if not self._absent:
                     _log.warning("Waiting up to %g s for the learner: %s.", self.patience, problem)
@@ -96,15 +100,14 @@ class Link:
         )
 
     def _call(self, method: str, request: Any, timeout: float) -> Any:
-        if self._channel is None or not self._channel.takes_calls:
-            self._hang_up()
-            self._channel = Channel(self.address, self._access, token=self._token)
+        self._channel = self._channel or open_channel(read_target(self.address), self._access)
+        call: Any = self._channel.unary_unary(f"/{SERVICE}/{method}")
         try:
-            data = self._channel.ask(f"/{SERVICE}/{method}", request.SerializeToString(), timeout)
-        except CallFailed as failure:
-            if failure.status in (Status.INVALID_ARGUMENT, Status.FAILED_PRECONDITION):
-                raise ProtocolError(f"The learner at {self.address} refused {method}. {failure.details}") from None
-            raise explain(failure, self.address) from None
+            data = call(request.SerializeToString(), timeout=timeout, metadata=call_metadata(self._access, self._token))
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.FAILED_PRECONDITION):
+                raise ProtocolError(f"The learner at {self.address} refused {method}. {error.details()}") from None
+            raise explain(error, self.address, self._access) from None
         return parse(getattr(pb, f"{method}Response"), data)
 
     def _hang_up(self) -> None:

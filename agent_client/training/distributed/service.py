@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import grpc
 import numpy as np
 
 from agent_client.agents.settings import RunSettings
@@ -16,10 +17,8 @@ from agent_client.training.distributed.exchange import MAX_ACTORS, Exchange
 from agent_client.training.distributed.intake import Intake
 from agent_client.training.distributed.messages import SERVICE
 from agent_client.training.progress import Progress
-from env_service.wire.endpoints import ServerAccess, join_address
-from env_service.wire.rpc.health import Health
-from env_service.wire.rpc.server import Method, Server, unary
-from env_service.wire.rpc.status import CallFailed, Status
+from env_service.wire.endpoints import ServerAccess
+from env_service.wire.grpc_server import Server
 from env_service.wire.v1 import learner_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import parse
@@ -28,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 HOLD_SECONDS = 2.0
 _SPARE_CALLS = 16  # Each actor can hold a call, and refusals need others.
+_MAX_DETAILS = 600  # characters, because a status travels as metadata, which fails at 8 kB
 _ACTOR_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -47,35 +47,36 @@ class LearnerService(Stateful):
         self._joins = 0
         self._joining = threading.Lock()
 
-    def bind(self, host: str, port: int, access: ServerAccess) -> tuple[Server, str]:
-        """A server of this service that is yet to be started, and its address."""
-        server = Server(host, port, access, max_calls=MAX_ACTORS + _SPARE_CALLS)
+    def bind(self, host: str, port: int, access: ServerAccess) -> Server:
+        """A server of this service that is yet to be started."""
+        server = Server(host, port, access, SERVICE, max_calls=MAX_ACTORS + _SPARE_CALLS)
         methods = {
             "JoinRun": self._method(pb.JoinRunRequest, self._join),
             "FetchWeights": self._method(pb.FetchWeightsRequest, self._fetch_weights),
             "SendBatch": self._method(pb.SendBatchRequest, self._send_batch),
             "LeaveRun": self._method(pb.LeaveRunRequest, self._leave),
         }
-        server.add(SERVICE, methods)
-        Health(server, SERVICE)
-        return server, join_address(host, server.port)
+        server.grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
+        return server
 
-    def _method(self, kind: Any, answer: Callable[[Any], Any]) -> Method:
-        def handle(data: bytes) -> Any:
+    def _method(self, kind: Any, answer: Callable[[Any], Any]) -> Any:
+        def handle(data: bytes, context: grpc.ServicerContext) -> Any:
             try:
                 request = parse(kind, data)
                 if not _ACTOR_ID.fullmatch(request.caller.actor_id):
                     raise ProtocolError("An actor_id is 1 to 64 ASCII letters, digits, - and _.")
                 if kind is not pb.JoinRunRequest and request.caller.run_id != self._run_id:
-                    raise CallFailed(Status.FAILED_PRECONDITION, "It trains another run than this actor joined.")
+                    context.abort(grpc.StatusCode.FAILED_PRECONDITION, "It trains another run than this actor joined.")
                 if self._exchange.closed and not self.finished:
                     raise ServerUnavailable("the learner is stopping")
                 self._exchange.greet(request.caller.actor_id)
                 return answer(request).SerializeToString()
+            except (ProtocolError, LimitError) as error:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:_MAX_DETAILS])
             except ServerUnavailable as error:
-                raise CallFailed(Status.UNAVAILABLE, str(error)) from None
+                context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
-        return unary(handle)
+        return grpc.unary_unary_rpc_method_handler(handle)
 
     def _join(self, _: pb.JoinRunRequest) -> pb.JoinRunResponse:
         settings = self._settings

@@ -13,7 +13,7 @@ import tyro
 from agent_client.checked import Checked
 from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
-from env_service.wire.endpoints import ServerAccess, split_address
+from env_service.wire.endpoints import ServerAccess, read_target
 
 
 @contextmanager
@@ -70,7 +70,7 @@ class ActorSettings(Checked):
 
     def __post_init__(self) -> None:
         for address in (self.learner, *(self.server.split(",") if self.server else ())):
-            split_address(address)
+            read_target(address)
         self.require_positive("learner_timeout")
         self.require_range(1, math.inf, "num_envs")
         self.require_range(1, 1024, "threads")

@@ -23,7 +23,7 @@ from agent_client.training.distributed.messages import is_counter, write_state
 from agent_client.training.distributed.service import LearnerService
 from agent_client.training.distributed.settings import Listen, listen_flags
 from env_service.wire.endpoints import ServerAccess
-from env_service.wire.rpc.server import Server
+from env_service.wire.grpc_server import Server
 from env_service.wire.v1.learner_pb2 import WeightsVersion
 
 if TYPE_CHECKING:
@@ -133,9 +133,8 @@ class ActorSource(Stateful):
         return run.progress.steps >= run.settings.steps or run.algorithm.is_finished(run.learner)
 
     def _bind(self, host: str, port: int, access: ServerAccess) -> str:
-        server, address = self._service.bind(host, port, access)
-        self._servers.append(server)
-        return address
+        self._servers.append(server := self._service.bind(host, port, access))
+        return server.address
 
     def _copy_weights(self) -> Weights:
         value = write_state(self._run.policy.weights.state_dict(), "weights")

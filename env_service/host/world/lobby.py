@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
-from env_service.host.frames import Frame, Kind, pack_letters
+from env_service.host.frames import Kind, pack_responses
 from env_service.host.world.joint_env import Refused
 from env_service.host.world.seat import Seat
 from env_service.host.world.world import World
+from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 
@@ -26,7 +27,7 @@ class Lobby:
             if frame.kind == Kind.UNSEAT:
                 return Frame(Kind.DONE)
             if (refused := self._sit(stream, parse(pb.SessionRequest, frame.payload).open)) is not None:
-                return Frame(Kind.FAILED, payload=pack_letters([(stream, refused.SerializeToString())]))
+                return Frame(Kind.FAILED, payload=pack_responses([(stream, refused.SerializeToString())]))
             frame = frame._replace(payload=b"")
 
         assert self._world is not None
@@ -40,7 +41,7 @@ class Lobby:
             world.submit(seat, stream, b"")  # it waits for a seat that its own ticket has taken from elsewhere
         world.advance()
         answer = Frame(
-            Kind.STEPPED if turns.steps else Kind.DONE, 0, turns.steps, turns.episodes, pack_letters(turns.responses)
+            Kind.STEPPED if turns.steps else Kind.DONE, 0, turns.steps, turns.episodes, pack_responses(turns.responses)
         )
         turns.responses.clear()
         turns.steps = turns.episodes = 0

@@ -73,12 +73,14 @@ class ListEnvironmentsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ListEnvironmentsResponse(_message.Message):
-    __slots__ = ("environments", "wrappers")
+    __slots__ = ("environments", "wrappers", "heartbeats")
     ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
     WRAPPERS_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
     environments: _containers.RepeatedCompositeFieldContainer[Offer]
     wrappers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ...) -> None: ...
+    heartbeats: bool
+    def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ..., heartbeats: _Optional[bool] = ...) -> None: ...
 
 class Offer(_message.Message):
     __slots__ = ("env_id", "forms")
@@ -89,7 +91,7 @@ class Offer(_message.Message):
     def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "note", "sequence")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "heartbeat", "note", "sequence")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +100,7 @@ class SessionRequest(_message.Message):
     SET_ATTR_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     VACATE_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     open: OpenRequest
@@ -108,12 +111,13 @@ class SessionRequest(_message.Message):
     set_attr: SetAttrRequest
     restore: RestoreRequest
     vacate: VacateRequest
+    heartbeat: Heartbeat
     note: bytes
     sequence: int
-    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., vacate: _Optional[_Union[VacateRequest, _Mapping]] = ..., note: _Optional[bytes] = ..., sequence: _Optional[int] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., render: _Optional[_Union[RenderRequest, _Mapping]] = ..., call: _Optional[_Union[CallRequest, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., vacate: _Optional[_Union[VacateRequest, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., note: _Optional[bytes] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class SessionResponse(_message.Message):
-    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "error", "warnings", "turn", "progress", "draining")
+    __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "heartbeat", "error", "warnings", "turn", "progress", "draining")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -122,6 +126,7 @@ class SessionResponse(_message.Message):
     SET_ATTR_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     VACATE_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     TURN_FIELD_NUMBER: _ClassVar[int]
@@ -135,15 +140,16 @@ class SessionResponse(_message.Message):
     set_attr: SetAttrResponse
     restore: RestoreResponse
     vacate: VacateResponse
+    heartbeat: Heartbeat
     error: Error
     warnings: _containers.RepeatedScalarFieldContainer[str]
     turn: _world_pb2.Turn
     progress: Progress
     draining: bool
-    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes")
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes", "accept_heartbeats", "direct", "accept_parts")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORM_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -154,6 +160,9 @@ class OpenRequest(_message.Message):
     SEAT_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_FOLLOWERS_FIELD_NUMBER: _ClassVar[int]
     MAX_LOG_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
+    DIRECT_FIELD_NUMBER: _ClassVar[int]
+    ACCEPT_PARTS_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     form: Form
     num_envs: int
@@ -164,7 +173,24 @@ class OpenRequest(_message.Message):
     seat: _world_pb2.SeatRequest
     accept_followers: bool
     max_log_bytes: int
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ...) -> None: ...
+    accept_heartbeats: bool
+    direct: DirectOffer
+    accept_parts: bool
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ..., accept_heartbeats: _Optional[bool] = ..., direct: _Optional[_Union[DirectOffer, _Mapping]] = ..., accept_parts: _Optional[bool] = ...) -> None: ...
+
+class Heartbeat(_message.Message):
+    __slots__ = ("next_bytes",)
+    NEXT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    next_bytes: int
+    def __init__(self, next_bytes: _Optional[int] = ...) -> None: ...
+
+class DirectOffer(_message.Message):
+    __slots__ = ("name", "secret")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SECRET_FIELD_NUMBER: _ClassVar[int]
+    name: bytes
+    secret: bytes
+    def __init__(self, name: _Optional[bytes] = ..., secret: _Optional[bytes] = ...) -> None: ...
 
 class Wrapper(_message.Message):
     __slots__ = ("name", "arguments")
@@ -175,7 +201,7 @@ class Wrapper(_message.Message):
     def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch", "passes_out_of_bounds", "reward_space")
+    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch", "passes_out_of_bounds", "reward_space", "heartbeats", "direct", "server_id")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +219,9 @@ class OpenResponse(_message.Message):
     OWN_BATCH_FIELD_NUMBER: _ClassVar[int]
     PASSES_OUT_OF_BOUNDS_FIELD_NUMBER: _ClassVar[int]
     REWARD_SPACE_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
+    DIRECT_FIELD_NUMBER: _ClassVar[int]
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     observation_space: _value_pb2.Space
     action_space: _value_pb2.Space
@@ -210,7 +239,10 @@ class OpenResponse(_message.Message):
     own_batch: bool
     passes_out_of_bounds: bool
     reward_space: _value_pb2.Space
-    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ...) -> None: ...
+    heartbeats: bool
+    direct: bool
+    server_id: str
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., heartbeats: _Optional[bool] = ..., direct: _Optional[bool] = ..., server_id: _Optional[str] = ...) -> None: ...
 
 class Agent(_message.Message):
     __slots__ = ("name", "observation_space", "action_space")
@@ -233,14 +265,18 @@ class ResetRequest(_message.Message):
     def __init__(self, seeds: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class ResetResponse(_message.Message):
-    __slots__ = ("observation", "info", "slot_infos")
+    __slots__ = ("observation", "info", "slot_infos", "parts", "slots")
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     SLOT_INFOS_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
     observation: _value_pb2.Value
     info: _value_pb2.Value
     slot_infos: _containers.RepeatedCompositeFieldContainer[SlotInfo]
-    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
+    parts: _containers.RepeatedCompositeFieldContainer[ResetResponse]
+    slots: int
+    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ..., parts: _Optional[_Iterable[_Union[ResetResponse, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class StepRequest(_message.Message):
     __slots__ = ("action", "abandon", "restart")
@@ -253,20 +289,24 @@ class StepRequest(_message.Message):
     def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ..., restart: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StepResponse(_message.Message):
-    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "slot_infos")
+    __slots__ = ("observation", "reward", "terminated", "truncated", "info", "slot_infos", "parts", "slots")
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     TERMINATED_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     SLOT_INFOS_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
     observation: _value_pb2.Value
     reward: _value_pb2.Value
     terminated: _value_pb2.Value
     truncated: _value_pb2.Value
     info: _value_pb2.Value
     slot_infos: _containers.RepeatedCompositeFieldContainer[SlotInfo]
-    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., reward: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., terminated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., truncated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ...) -> None: ...
+    parts: _containers.RepeatedCompositeFieldContainer[StepResponse]
+    slots: int
+    def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., reward: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., terminated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., truncated: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ..., parts: _Optional[_Iterable[_Union[StepResponse, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class SlotInfo(_message.Message):
     __slots__ = ("slot", "info", "final_observation", "final_info", "followers")

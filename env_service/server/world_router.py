@@ -5,10 +5,11 @@ import queue
 import threading
 from collections.abc import Iterator
 
-from env_service.host.frames import Frame, Kind, unpack_letters
+from env_service.host.frames import Kind, unpack_responses
 from env_service.host.pool import Pool
 from env_service.host.process import Wanted, Worker, WorkerLost
 from env_service.server.admission import Refusal
+from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
 
 MAX_NAME_LENGTH = 200
@@ -17,7 +18,7 @@ _POLL_SECONDS = 0.1  # the worker has no clock of its own, so a seat that waits 
 _NOTHING = pb.SessionRequest(sequence=1).SerializeToString()  # an empty payload means "still waiting"
 
 
-class Table:
+class RoutedWorld:
     def __init__(self) -> None:
         self.worker: Worker | None = None
         self.starting = threading.Lock()
@@ -28,7 +29,7 @@ class Table:
     def exchange(self, frame: Frame, timeout: float, wanted: Wanted) -> Frame:
         assert self.worker is not None
         answer = self.worker.exchange(frame, timeout, wanted)
-        for stream, response in unpack_letters(answer.payload):
+        for stream, response in unpack_responses(answer.payload):
             if (mailbox := self.mailboxes.get(stream)) is not None:
                 mailbox.put(response)
         return answer
@@ -50,38 +51,38 @@ class Table:
         return any(connected() for connected in self.connected.copy().values())
 
 
-class Tables:
+class WorldRouter:
     def __init__(self, pool: Pool, timeout: float) -> None:
         self._pool = pool
         self._timeout = timeout
-        self._by_name: dict[str, Table] = {}
+        self._by_name: dict[str, RoutedWorld] = {}
         self._lock = threading.Lock()  # never held while a worker starts or stops, which would hold up other worlds
 
     @contextlib.contextmanager
-    def seat(self, opening: pb.OpenRequest, stream: int, connected: Wanted) -> Iterator[Table]:
+    def seat(self, opening: pb.OpenRequest, stream: int, connected: Wanted) -> Iterator[RoutedWorld]:
         asked, name = opening.seat, opening.seat.world
         if not all(0 < len(text) <= MAX_NAME_LENGTH for text in (name, asked.ticket)):
             message = f"A world's name and a ticket take 1 to {MAX_NAME_LENGTH} characters."
             raise Refusal("bad_request", message, pb.ERROR_CODE_INVALID_ARGUMENT)
         with self._lock:
-            table = self._by_name.get(name)
-            if table is None or (table.worker and table.worker.lost):
+            world = self._by_name.get(name)
+            if world is None or (world.worker and world.worker.lost):
                 if not asked.create:
                     raise Refusal(None, f"There is no world {name!r} here.", pb.ERROR_CODE_NO_WORLD)
-                table = self._by_name[name] = Table()
-            table.mailboxes[stream], table.connected[stream] = queue.SimpleQueue(), connected
+                world = self._by_name[name] = RoutedWorld()
+            world.mailboxes[stream], world.connected[stream] = queue.SimpleQueue(), connected
         try:
-            with table.starting:
-                table.worker = table.worker or self._pool.acquire(opening.env_id, connected)
-            yield table
+            with world.starting:
+                world.worker = world.worker or self._pool.acquire(opening.env_id, connected)
+            yield world
         finally:
-            if table.worker:
+            if world.worker:
                 with contextlib.suppress(WorkerLost):
-                    table.exchange(Frame(Kind.UNSEAT, stream), self._timeout, table.attended)
+                    world.exchange(Frame(Kind.UNSEAT, stream), self._timeout, world.attended)
             with self._lock:
-                del table.mailboxes[stream], table.connected[stream]
-                last = not table.mailboxes
-                if last and self._by_name.get(name) is table:
+                del world.mailboxes[stream], world.connected[stream]
+                last = not world.mailboxes
+                if last and self._by_name.get(name) is world:
                     del self._by_name[name]
-            if last and table.worker:
-                self._pool.release(table.worker)
+            if last and world.worker:
+                self._pool.release(world.worker)
