@@ -49,7 +49,7 @@ class Rebuilt:
 
 @dataclass(frozen=True)
 class Dialer:
-    recipe: pb.OpenRequest
+    open_request: pb.OpenRequest
     replicas: Replicas
     connection: Connection
     preferred: int | None = None
@@ -73,12 +73,12 @@ class Dialer:
         for pause in itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE)):
             problems: dict[str, str] = {}
             refusals: list[StepwireError] = []
-            for target, recipe in self._attempts(problems, refusals):
+            for target, open_request in self._attempts(problems, refusals):
                 # Ours refuse a session while they drain, and a load balancer may have another behind the address.
                 if leaving and target.address == leaving.address and not leaving.opened.server_id:
                     continue
                 try:
-                    return self._try(target, recipe, journal, reseeding, replays)
+                    return self._try(target, open_request, journal, reseeding, replays)
                 except NoWorld:
                     continue
                 except ServerUnavailable as error:
@@ -94,7 +94,7 @@ class Dialer:
             time.sleep(pause)
         causes = "; ".join([*problems.values(), *(str(refusal).rstrip(".") for refusal in refusals)])
         raise ServerUnavailable(
-            f"No server took {self.recipe.env_id} at {self.replicas} within {timeout:g} s: {causes}. "
+            f"No server took {self.open_request.env_id} at {self.replicas} within {timeout:g} s: {causes}. "
             "Check the address, or start one with `env-service serve`."
         )
 
@@ -107,16 +107,24 @@ class Dialer:
         self, problems: dict[str, str], refusals: list[StepwireError]
     ) -> Iterator[tuple[Target, pb.OpenRequest]]:
         """One round: where to ask, and for what. `refusals` grows as the round goes on."""
-        return ((target, self.recipe) for target in self.replicas.targets(self.preferred, problems))
+        return ((target, self.open_request) for target in self.replicas.targets(self.preferred, problems))
 
     def _try(
-        self, target: Target, recipe: pb.OpenRequest, journal: Journal | None, reseeding: bool, replays: list[float]
+        self,
+        target: Target,
+        open_request: pb.OpenRequest,
+        journal: Journal | None,
+        reseeding: bool,
+        replays: list[float],
     ) -> tuple[Stream, Rebuilt]:
         """Adds the seconds that its replay took to `replays`."""
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
-        stream, request = Stream(Callee(target.address, access, target.authority, target.token)), copy.deepcopy(recipe)
-        request.max_log_bytes = self.connection.max_log_bytes
+        stream, request = (
+            Stream(Callee(target.address, access, target.authority, target.token)),
+            copy.deepcopy(open_request),
+        )
+        request.max_log_bytes, request.accept_parts = self.connection.max_log_bytes, True
         try:
             timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS
             self._check("open", stream.open(request, timeout, try_direct=self.connection.direct), stream)
@@ -146,7 +154,7 @@ class Dialer:
 
     def _check(self, asked: str, response: pb.SessionResponse, stream: Stream) -> pb.SessionResponse:
         if response.HasField("error"):
-            raise self.explain(response.error, self.recipe.env_id, stream, opening=asked == "open")
+            raise self.explain(response.error, self.open_request.env_id, stream, opening=asked == "open")
         check_pairing(asked, response)
         return response
 

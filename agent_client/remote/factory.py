@@ -43,8 +43,8 @@ def make(
     if env_kwargs.get("render_mode") == "human":
         # The window belongs on this machine, and not on the server.
         return cast(RemoteEnv, gymnasium.wrappers.HumanRendering(remake(render_mode="rgb_array")))
-    recipe = requests.recipe(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
-    return RemoteEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())), remake)
+    open_request = requests.open_request(env_id, pb.FORM_SINGLE, wrappers, env_kwargs)
+    return RemoteEnv(Session(Dialer(open_request, Replicas(server, env_id), connection or Connection())), remake)
 
 
 def make_vec(
@@ -60,9 +60,9 @@ def make_vec(
 ) -> RemoteVectorEnv:
     """Open `num_envs` environments that step in one message. They behave like a `SyncVectorEnv`.
 
-    They are split evenly over the addresses in `server`, each of which is also a replica for the others. An address
-    that is listed twice gets two shares, which its server steps in two workers. If a process can hold only one such
-    environment, each gets a session and a worker of its own.
+    They are split evenly over the addresses in `server`, each of which is also a replica for the others. A server
+    spreads its share over its cores when that pays. If a process can hold only one such environment, each gets a
+    session of its own.
 
     `vectorization_mode="vector_entry_point"` asks for the environment's own batched form, which is not split.
     The other arguments are those of `make`.
@@ -79,7 +79,9 @@ def make_vec(
         ) from None
 
     replicas, batched = Replicas(server, env_id), mode == "vector_entry_point"
-    whole = requests.recipe(env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs, num_envs)
+    whole = requests.open_request(
+        env_id, pb.FORM_BATCHED if batched else pb.FORM_VECTOR, wrappers, env_kwargs, num_envs
+    )
     shards = 1 if batched else min(max(len(replicas.addresses), 1), whole.num_envs)
     whole.autoreset = autoreset
     sessions = open_split(whole, shards, replicas, connection or Connection())

@@ -143,13 +143,13 @@ def make_parallel(
     env_id: str, *, server: str | Sequence[str] | None = None, connection: Connection | None = None, **env_kwargs: Any
 ) -> RemoteParallelEnv:
     """Open a game that behaves like `pettingzoo.make("parallel", env_id, **env_kwargs)`. See `make` for the rest."""
-    recipe = requests.recipe(env_id, pb.FORM_PARALLEL, (), env_kwargs)
-    return RemoteParallelEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())))
+    open_request = requests.open_request(env_id, pb.FORM_PARALLEL, (), env_kwargs)
+    return RemoteParallelEnv(Session(Dialer(open_request, Replicas(server, env_id), connection or Connection())))
 
 
 def make_aec(
     env_id: str, *, server: str | Sequence[str] | None = None, connection: Connection | None = None, **env_kwargs: Any
 ) -> RemoteAECEnv:
     """Open a game that behaves like `pettingzoo.make("aec", env_id, **env_kwargs)`. See `make` for the rest."""
-    recipe = requests.recipe(env_id, pb.FORM_AEC, (), env_kwargs)
-    return RemoteAECEnv(Session(Dialer(recipe, Replicas(server, env_id), connection or Connection())))
+    open_request = requests.open_request(env_id, pb.FORM_AEC, (), env_kwargs)
+    return RemoteAECEnv(Session(Dialer(open_request, Replicas(server, env_id), connection or Connection())))

@@ -16,7 +16,7 @@ from env_service.wire.values import encode_value
 WrapperRequest = str | tuple[str, Mapping[str, Any]]
 
 
-def recipe(
+def open_request(
     env_id: str, form: pb.Form, wrappers: Sequence[WrapperRequest], arguments: Mapping[str, Any], count: int = 1
 ) -> pb.OpenRequest:
     if not isinstance(env_id, str):

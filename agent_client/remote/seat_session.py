@@ -28,14 +28,14 @@ class SeatDialer(Dialer):
         self, problems: dict[str, str], refusals: list[StepwireError]
     ) -> Iterator[tuple[Target, pb.OpenRequest]]:
         """Look for the world everywhere before making it, so that a returning replica cannot split its players."""
-        world = self.recipe.seat.world
+        world = self.open_request.seat.world
         ranked = sorted(
             self.replicas.targets(None, problems), key=lambda t: xxh3_64_intdigest(f"{world}@{t.address}".encode())
         )
-        creating = copy.deepcopy(self.recipe)
+        creating = copy.deepcopy(self.open_request)
         creating.seat.create = True
         if len(ranked) > 1:
-            yield from ((target, self.recipe) for target in ranked)
+            yield from ((target, self.open_request) for target in ranked)
         # A replica that refuses may hold the world.
         yield from ((target, creating) for target in ranked if not refusals)
 
@@ -76,7 +76,7 @@ class SeatSession(Session):
     def __init__(self, dialer: SeatDialer) -> None:
         super().__init__(dialer)
         # Whichever seat makes the world anew must make it with the same rules.
-        dialer.recipe.seat.rules.CopyFrom(self.opened.rules)
+        dialer.open_request.seat.rules.CopyFrom(self.opened.rules)
         self._history = History(self.journal.slots, dialer.connection.max_log_bytes)
         self._owner = os.getpid()
         self._sequence = 0
@@ -118,7 +118,7 @@ class SeatSession(Session):
     def _recover(self) -> Stream:
         if self._owner != os.getpid():
             raise InputError("A seat stays with the process that joined. A fork of that process must join for itself.")
-        history = self.dialer.recipe.seat.history
+        history = self.dialer.open_request.seat.history
         history.CopyFrom(self._history.to_message(self._unanswered))
         try:
             return super()._recover()

@@ -53,9 +53,9 @@ def join(
         connection: Credentials, deadlines and recovery.
         **env_kwargs: For the game.
     """
-    recipe = requests.recipe(env_id, pb.FORM_PARALLEL, (), env_kwargs)
+    open_request = requests.open_request(env_id, pb.FORM_PARALLEL, (), env_kwargs)
     rules = _rules(share_actions, turn_timeout, play_defaults, default_actions)
-    return _Seat(_sit(recipe, world, seat, ticket, rules, server, connection), _no_remake)
+    return _Seat(_sit(open_request, world, seat, ticket, rules, server, connection), _no_remake)
 
 
 def join_vec(
@@ -77,9 +77,9 @@ def join_vec(
 
     An episode ends for every seat when its world does. All then reset it, with `options={"reset_mask": ended}`.
     """
-    recipe = requests.recipe(env_id, pb.FORM_PARALLEL_VECTOR, (), env_kwargs, num_worlds)
+    open_request = requests.open_request(env_id, pb.FORM_PARALLEL_VECTOR, (), env_kwargs, num_worlds)
     rules = _rules(share_actions, turn_timeout, play_defaults, default_actions)
-    return _Seats([_sit(recipe, world, seat, ticket, rules, server, connection)], _no_remake)
+    return _Seats([_sit(open_request, world, seat, ticket, rules, server, connection)], _no_remake)
 
 
 class _Seat(RemoteEnv):
@@ -115,7 +115,7 @@ def _rules(
 
 
 def _sit(
-    recipe: pb.OpenRequest,
+    open_request: pb.OpenRequest,
     world: str,
     seat: str,
     ticket: str | None,
@@ -125,8 +125,8 @@ def _sit(
 ) -> SeatSession:
     if not (isinstance(world, str) and isinstance(seat, str)):
         raise InputError(f"A world and a seat are named by text, not {world!r} and {seat!r}.")
-    recipe.seat.CopyFrom(SeatRequest(world=world, seat=seat, ticket=ticket or secrets.token_hex(16), rules=rules))
-    return SeatSession(SeatDialer(recipe, Replicas(server, recipe.env_id), connection or Connection()))
+    open_request.seat.CopyFrom(SeatRequest(world=world, seat=seat, ticket=ticket or secrets.token_hex(16), rules=rules))
+    return SeatSession(SeatDialer(open_request, Replicas(server, open_request.env_id), connection or Connection()))
 
 
 def _no_remake(**_: Any) -> NoReturn:

@@ -157,7 +157,7 @@ class Session:
         )
 
     def _transmit(self, stream: Stream, request: pb.SessionRequest) -> None:
-        if self.lost and self.dialer.recipe.form in _ABANDONING_FORMS:
+        if self.lost and self.dialer.open_request.form in _ABANDONING_FORMS:
             if request.HasField("step"):
                 ended = self.ended_slots()
                 request.step.abandon[:] = sorted(self.lost.keys() - ended)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_client.errors import StepwireError
+from agent_client.errors import ProtocolError, StepwireError
 from agent_client.remote import requests
 from agent_client.remote.results import every
 from agent_client.remote.session import Session
@@ -20,14 +20,15 @@ Piece = tuple[Any, slice]
 class Shards:
     def __init__(self, sessions: Sequence[Session]) -> None:
         self.sessions = list(sessions)
-        ends = list(itertools.accumulate(session.dialer.recipe.num_envs for session in sessions))
+        ends = list(itertools.accumulate(session.dialer.open_request.num_envs for session in sessions))
         self.spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self._is_spread = False
         self._warned: set[str] = set()
 
     @property
     def is_split(self) -> bool:
         """If so, the client checks the actions: each part checks only its own, and by then the others have stepped."""
-        return len(self.sessions) > 1
+        return len(self.sessions) > 1 or self._is_spread
 
     @property
     def checks_bounds(self) -> bool:
@@ -83,7 +84,7 @@ class Shards:
         errors, seen = [], not any(response.HasField("error") for response in responses)
         for session, response in zip(self.sessions, responses, strict=True):
             if response.warnings:  # each server gives its own, and gives them anew after a recovery
-                response.warnings[:] = [warning for warning in response.warnings if warning not in self._warned]
+                response.warnings[:] = [each for each in dict.fromkeys(response.warnings) if each not in self._warned]
                 self._warned.update(response.warnings)
             try:
                 session.accept(response, seen=seen)
@@ -99,10 +100,18 @@ class Shards:
 
     def _pieces(self, responses: Sequence[pb.SessionResponse]) -> list[Piece]:
         """In order, and covering every environment. They need not be the same from one request to the next."""
-        return [
-            (getattr(response, response.WhichOneof("response") or ""), span)
-            for response, span in zip(responses, self.spans, strict=True)
-        ]
+        pieces: list[Piece] = []
+        for response, span in zip(responses, self.spans, strict=True):
+            result = getattr(response, response.WhichOneof("response") or "")
+            if not (parts := getattr(result, "parts", None)):
+                pieces.append((result, span))
+                continue
+            self._is_spread, start = True, span.start
+            for part in parts:
+                pieces.append((part, slice(start, start := start + part.slots)))
+            if start != span.stop:
+                raise ProtocolError(f"The server's parts hold {start - span.start} of {span.stop - span.start} slots.")
+        return pieces
 
     def _mask(self, slots: Sequence[Collection[int]]) -> NDArray[np.bool_]:
         mask = np.zeros(self.spans[-1].stop, bool)

@@ -85,7 +85,9 @@ def take(sessions: Sequence[Session], client_state: Any = None) -> Snapshot:
         if reasons:
             raise SnapshotError(f"This episode of {session.opened.env_id} cannot be rebuilt: {reasons[0]}.")
         part = message.parts.add(
-            recipe=session.dialer.recipe, history=session.journal.to_request(), checksums=session.journal.checksums
+            recipe=session.dialer.open_request,
+            history=session.journal.to_request(),
+            checksums=session.journal.checksums,
         )
         part.recipe.env_id = session.opened.env_id
     return Snapshot(message)
@@ -97,7 +99,7 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Sessio
         raise InputError(f"restore takes a Snapshot, not {type(snapshot).__name__}. Snapshot.load reads a file.")
     _refuse_seats(sessions[0])
     parts, dialer = snapshot._message.parts, sessions[0].dialer
-    ours = _identity([session.dialer.recipe for session in sessions]) | {"id": sessions[0].opened.env_id}
+    ours = _identity([session.dialer.open_request for session in sessions]) | {"id": sessions[0].opened.env_id}
     for key, theirs in _identity([part.recipe for part in parts]).items():
         if not same_value(theirs, ours[key]):
             raise SnapshotError(f"The snapshot is of another environment: its {key} is {theirs}, not {ours[key]}.")
@@ -107,10 +109,10 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Sessio
         # The snapshot's own split into sessions is kept, because each log holds its session's whole batch.
         for index, part in enumerate(parts):
             recipe = pb.OpenRequest()
-            recipe.CopyFrom(dialer.recipe)
+            recipe.CopyFrom(dialer.open_request)
             recipe.num_envs = part.recipe.num_envs
             journal = Journal.from_request(part.history, part.checksums, dialer.connection.max_log_bytes)
-            own = dataclasses.replace(dialer, recipe=recipe, preferred=index if len(parts) > 1 else None)
+            own = dataclasses.replace(dialer, open_request=recipe, preferred=index if len(parts) > 1 else None)
             fresh.append(Session(own, sessions[0].stats, journal))
             for reason in fresh[-1].lost.values():
                 raise SnapshotError(f"The snapshot of {snapshot.env_id} cannot be restored exactly: {reason}.")
@@ -124,7 +126,7 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Sessio
 
 
 def _refuse_seats(session: Session) -> None:
-    if session.dialer.recipe.HasField("seat"):
+    if session.dialer.open_request.HasField("seat"):
         raise SnapshotError("A seat cannot take or restore a snapshot, because the world is not its own.")
 
 

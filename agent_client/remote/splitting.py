@@ -24,9 +24,9 @@ def _open(whole: pb.OpenRequest, parts: int, replicas: Replicas, connection: Con
     sessions, stats = [], RemoteStats()
     with contextlib.ExitStack() as unless_all_open:
         for index in range(parts):
-            recipe = copy.deepcopy(whole)
-            recipe.num_envs = len(range(index, whole.num_envs, parts))
-            sessions.append(Session(Dialer(recipe, replicas, connection, index if parts > 1 else None), stats))
+            open_request = copy.deepcopy(whole)
+            open_request.num_envs = len(range(index, whole.num_envs, parts))
+            sessions.append(Session(Dialer(open_request, replicas, connection, index if parts > 1 else None), stats))
             unless_all_open.callback(sessions[-1].close)
         unless_all_open.pop_all()
     return sessions

@@ -39,7 +39,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def __init__(self, sessions: Sequence[Session], remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
         self.stats = sessions[0].stats
-        self._adopt(sessions, np.zeros(sum(session.dialer.recipe.num_envs for session in sessions), bool))
+        self._adopt(sessions, np.zeros(sum(session.dialer.open_request.num_envs for session in sessions), bool))
         opened = self._shards.sessions[0].opened
         if opened.autoreset not in AUTORESET_MODES:
             raise ProtocolError("The server did not say which autoreset mode is in force.")

@@ -183,5 +183,5 @@ def make_parallel_vec(
     **env_kwargs: Any,
 ) -> RemoteParallelVectorEnv:
     """Open `num_worlds` worlds of a PettingZoo parallel game on one of the servers. See `make` for the rest."""
-    recipe = requests.recipe(env_id, pb.FORM_PARALLEL_VECTOR, (), env_kwargs, num_worlds)
-    return RemoteParallelVectorEnv(open_split(recipe, 1, Replicas(server, env_id), connection or Connection()))
+    open_request = requests.open_request(env_id, pb.FORM_PARALLEL_VECTOR, (), env_kwargs, num_worlds)
+    return RemoteParallelVectorEnv(open_split(open_request, 1, Replicas(server, env_id), connection or Connection()))

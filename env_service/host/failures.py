@@ -3,6 +3,7 @@
 import traceback
 
 from env_service.wire.errors import EncodeError, EpisodeLost, InputError, LimitError, PlayerMissing, ProtocolError
+from env_service.wire.limits import MIB
 from env_service.wire.resets import ResetNeeded
 from env_service.wire.v1 import environment_pb2 as pb
 
@@ -53,3 +54,8 @@ def sendable_text(text: str) -> str:
     if len(text) > _MAX_TEXT:
         text = f"{text[: _MAX_TEXT // 2]} [...] {text[-_MAX_TEXT // 2 :]}"
     return text.encode(errors="backslashreplace").decode()
+
+
+def too_large(size: int, limit: int) -> pb.Error:
+    sizes = f"{size / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
+    return to_message(LimitError(f"A response of {sizes} (--max-message-mib)."))

@@ -26,6 +26,8 @@ from env_service.wire import control
 from env_service.wire.link import Link
 
 _HEADLESS = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+# OpenCV's thread pool gains nothing on a game's frames, and a worker that has threads cannot fork.
+_ONE_THREAD = {"OPENCV_FOR_THREADS_NUM": "1"}
 _SWEEP_SECONDS = 0.2  # between searches for the orphans of workers, which are too slow to do for each
 _LAST_SWEEP_SECONDS = 2.0
 
@@ -34,7 +36,7 @@ def main(descriptor: int, packages: Sequence[str] = ()) -> None:
     """Where a fork server starts, unless it is forked from another. `packages` are imported if they are installed."""
     # A supervisor may signal every process of the service. The front then drains, and needs its workers for that.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    os.environ.update({name: value for name, value in _HEADLESS.items() if name not in os.environ})
+    os.environ.update({name: value for name, value in (_HEADLESS | _ONE_THREAD).items() if name not in os.environ})
     import_workers_code(packages)
     with contextlib.suppress(EOFError, ConnectionError):
         _serve(socket.socket(fileno=descriptor), ends_with_parent=False)

@@ -29,6 +29,8 @@ class Kind(IntEnum):
     DIRECT = 12  # the answer to `open`, after which requests come over a direct channel, and BUSY brings records
     IDLE = 13  # records, and no request is under way
     CLOSED = 14  # the last records
+    SPREAD = 15  # it has forked `steps` more processes for its vector
+    SHARING = 16  # from such a fork to its worker, in place of an answer: an environment has changed global state
 
 
 def pack_responses(responses: Iterable[tuple[int, bytes]]) -> bytes:

@@ -74,14 +74,28 @@ class InfoWriter:
 class AgentInfoWriter(VectorEnv[Any, Any, Any]):
     """For many worlds: batches each agent's infos as a vector environment does."""
 
-    def __init__(self, out: Value, results: ResultWriter, agents: Sequence[Any], count: int) -> None:
-        self.num_envs = count
+    def __init__(self, out: Value, results: ResultWriter, agents: Sequence[Any], count: int, first: int) -> None:
+        """`first` is the index in the whole vector of the first of these `count` worlds."""
+        self.num_envs, self._is_later_part = count, first > 0
         self._out, self._results = out, results
         self._by_agent: dict[Any, Any] = {agent: {} for agent in agents}
 
     def add(self, slot: int, infos: dict[Any, Any]) -> None:
         for key, info in self._results.plain_infos(infos).items():
-            self._add_info(self._by_agent.setdefault(key, {}), info if isinstance(info, dict) else {"": info}, slot)
+            batch, info = self._by_agent.setdefault(key, {}), info if isinstance(info, dict) else {"": info}
+            if self._is_later_part:
+                _widen(batch, info)
+            self._add_info(batch, info, slot)
 
     def finish(self) -> None:
         self._results.put_info(self._by_agent, self._out)
+
+
+def _widen(batch: dict[Any, Any], info: dict[Any, Any]) -> None:
+    """A column gets the dtype of the first world that has its key, which may be in an earlier part. So lose nothing."""
+    for key, value in info.items():
+        column = batch.get(key)
+        if isinstance(column, dict) and isinstance(value, dict):
+            _widen(column, value)
+        elif isinstance(column, np.ndarray) and column.dtype != object and np.asarray(value).dtype.kind in "biuf":
+            batch[key] = column.astype(np.promote_types(column.dtype, np.asarray(value).dtype), copy=False)

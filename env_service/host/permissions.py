@@ -36,6 +36,8 @@ class ClientPermissions:
     trust: tuple[str, ...] = ()
     unrestricted: bool = False
     """The client owns the server, so no attribute, argument or wrapper is refused."""
+    workers: int = 1
+    """The most processes for one vector."""
     direct: bool = True
     realtime: float | None = None
     step_timeout: float = 30.0

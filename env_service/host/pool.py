@@ -56,7 +56,7 @@ class Pool:
         self._keeper.start()
 
     def __len__(self) -> int:
-        return len(self._workers)
+        return sum(worker.processes for worker in self._workers.copy())
 
     def acquire(self, env_id: str, wanted: Wanted) -> Worker:
         """Raises NoRoom or WorkerLost."""

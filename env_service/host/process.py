@@ -58,6 +58,8 @@ class Worker:
         self._link.on_wait = self._keep_waiting
         self._link.poll_every(POLL_SECONDS)
         self.lost: WorkerLost | None = None
+        self.processes = 1
+        """With the forks that its vector is spread over."""
         self._close_timeout = close_timeout
         self._on_loss = on_loss
         self._lock = threading.Lock()
@@ -70,7 +72,7 @@ class Worker:
             self._begin(timeout, wanted)
             try:
                 self._link.send(frame)
-                while (answer := self._link.receive()).kind == Kind.BUSY:
+                while (answer := self._receive()).kind == Kind.BUSY:
                     self._deadline = time.monotonic() + timeout
                     self._keep_waiting()
             except _ENDINGS as ending:
@@ -83,7 +85,7 @@ class Worker:
             self._begin(timeout, wanted)
             try:
                 while True:
-                    report = self._link.receive()
+                    report = self._receive()
                     on_records(report.payload)
                     if report.kind == Kind.CLOSED:
                         return
@@ -114,6 +116,11 @@ class Worker:
         with self._lock:
             if not self.lost:
                 self._stop(interrupt=False)
+
+    def _receive(self) -> Frame:
+        while (frame := self._link.receive()).kind == Kind.SPREAD:
+            self.processes += frame.steps
+        return frame
 
     def _begin(self, timeout: float, wanted: Wanted) -> None:
         if self.lost:

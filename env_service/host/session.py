@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from env_service.host.catalog import Catalog
 from env_service.host.env_group import EnvGroup
-from env_service.host.failures import refusal, to_message
+from env_service.host.failures import refusal, to_message, too_large
 from env_service.host.frames import Kind
 from env_service.host.layouts.batched import Batched, BatchedWorlds
 from env_service.host.layouts.many import SeparateWorlds, Vector
 from env_service.host.layouts.one import Parallel, Single, TurnBased
 from env_service.host.recovery.replay import restore
 from env_service.host.slot import Slot, all_started
-from env_service.wire.errors import InputError, LimitError, ProtocolError
-from env_service.wire.limits import MIB
+from env_service.wire.errors import InputError, ProtocolError
 from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
@@ -45,8 +45,7 @@ class Session:
             out = refusal(error)
         response, limit = out.SerializeToString(), self._catalog.permissions.max_message_bytes
         if len(response) > limit:
-            sizes = f"{len(response) / MIB:.1f} MiB is past the message size limit of {limit / MIB:g} MiB"
-            out.error.CopyFrom(to_message(LimitError(f"A response of {sizes} (--max-message-mib).")))
+            out.error.CopyFrom(too_large(len(response), limit))
             response = out.SerializeToString()
         kind, group = _KINDS.get(out.WhichOneof("response") or "", Kind.DONE), self.group
         return Frame(kind, 0, group.steps, group.episodes, response) if group else Frame(kind, payload=response)
@@ -90,20 +89,24 @@ class Session:
             if not self._untouched:
                 raise InputError("`restore` is allowed only straight after `open`.")
             self._untouched = False
-            restore(group, request.restore, out.restore, _operate)
+            restore(group, request.restore, result := out.restore, _operate)
         else:
-            _operate(group, request, out, group.slots)
+            result = _operate(group, request, out, group.slots)
         name = out.WhichOneof("response") or ""
         if not group.failure and (name == "step" or (name in ("reset", "restore") and all_started(group.slots))):
-            group.results.put(group.observation(), getattr(out, name).observation, "observation")
+            group.results.put(group.observation(), result.observation, "observation")
         if group.failure:
             raise group.failure
 
 
-def _operate(group: EnvGroup, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> None:
+def _operate(group: EnvGroup, request: pb.SessionRequest, out: pb.SessionResponse, slots: Sequence[Slot]) -> Any:
+    """Return the message that has the result."""
     name = request.WhichOneof("request")
     if name not in _OPERATIONS:
         raise InputError("The session is already open." if name == "open" else "The request is empty or unknown.")
-    response = getattr(out, name)
-    response.SetInParent()
-    getattr(group, name)(getattr(request, name), response, slots)
+    result = getattr(out, name)
+    result.SetInParent()
+    if len(group.slots) < group.timeline.slots and name in ("step", "reset"):
+        result = result.parts.add(slots=len(group.slots))
+    getattr(group, name)(getattr(request, name), result, slots)
+    return result

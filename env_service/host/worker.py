@@ -5,8 +5,6 @@ import json
 import os
 import random
 import signal
-import sys
-import time
 
 import numpy as np
 
@@ -15,8 +13,9 @@ from env_service.host.catalog import Catalog
 from env_service.host.direct import DirectChannel
 from env_service.host.failures import refusal
 from env_service.host.frames import Kind
+from env_service.host.front import Front, HungUp
 from env_service.host.permissions import ClientPermissions
-from env_service.host.session import Session
+from env_service.host.spread.session import SpreadingSession
 from env_service.host.world.lobby import Lobby
 from env_service.wire import direct
 from env_service.wire.errors import InputError
@@ -26,49 +25,6 @@ from env_service.wire.v1 import environment_pb2 as pb
 _OPENED_DIRECT = pb.SessionResponse(open=pb.OpenResponse(direct=True)).SerializeToString()
 
 
-class _HungUp(BaseException):
-    """Unwinds the request in hand, as Ctrl-C would in a local program."""
-
-
-class _Front:
-    """The worker's view of it. It ends a worker by closing the link, after SIGHUP if a request is under way."""
-
-    def __init__(self, link: Link, step_timeout: float) -> None:
-        self.link = link
-        self._interval = step_timeout / 20
-        self._renewed = 0.0
-        self._hung_up = self._left = False
-        signal.signal(signal.SIGHUP, self._hang_up)
-
-    def receive(self) -> Frame:
-        frame = self.link.receive()
-        self._renewed = time.monotonic()
-        return frame
-
-    def send(self, frame: Frame) -> None:
-        self.link.send(self.unless_hung_up(frame))
-
-    def unless_hung_up(self, frame: Frame) -> Frame:
-        if self._hung_up:  # a session catches whatever an environment raises, so it takes more than one exception
-            raise _HungUp
-        return frame
-
-    def still_busy(self) -> None:
-        if not self._left and (self._hung_up or time.monotonic() - self._renewed > self._interval):
-            self._renewed = time.monotonic()
-            self.send(Frame(Kind.BUSY))
-
-    def leave(self) -> None:
-        """This tells the front that the environments are being closed, for which it allows more time."""
-        self._left = True
-        self.link.close()
-
-    def _hang_up(self, *_: object) -> None:
-        if not (self._hung_up or self._left):
-            self._hung_up = True
-            raise _HungUp
-
-
 def serve(link: Link, permissions: ClientPermissions) -> None:
     descendants.set_name("stepwire-worker")
     descendants.adopt_orphans()  # or else the fork server would, and kill them while the session needs them
@@ -76,16 +32,16 @@ def serve(link: Link, permissions: ClientPermissions) -> None:
     # Forks would otherwise share the state of these, which some environments draw from.
     np.random.seed()  # noqa: NPY002
     random.seed()
-    with contextlib.suppress(_HungUp), contextlib.ExitStack() as closing:
-        front = _Front(link, permissions.step_timeout)
-        closing.callback(_flush)
+    with contextlib.suppress(HungUp), contextlib.ExitStack() as closing:
+        front = Front(link, permissions.step_timeout)
+        closing.callback(front.flush_output)
         try:
             _answer(front, permissions, closing)
         finally:
             front.leave()
 
 
-def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.ExitStack) -> None:
+def _answer(front: Front, permissions: ClientPermissions, closing: contextlib.ExitStack) -> None:
     try:
         catalog = Catalog(permissions)
     except InputError as error:
@@ -93,7 +49,7 @@ def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.E
             front.receive()
             front.send(Frame(Kind.FAILED, payload=refusal(error).SerializeToString()))
 
-    session = closing.enter_context(contextlib.closing(Session(catalog, front.still_busy)))
+    session = closing.enter_context(contextlib.closing(SpreadingSession(catalog, front)))
     lobby = closing.enter_context(contextlib.closing(Lobby(catalog, front.still_busy)))
     while True:
         frame = front.receive()
@@ -102,7 +58,7 @@ def _answer(front: _Front, permissions: ClientPermissions, closing: contextlib.E
             may_go_direct = opening and permissions.direct and answer.kind != Kind.FAILED
             if may_go_direct and session.group and (client := direct.connect(session.group.request.direct)):
                 front.send(Frame(Kind.DIRECT, payload=answer.payload + _OPENED_DIRECT))
-                client.max_payload_bytes = permissions.max_message_bytes
+                front.client, client.max_payload_bytes = client, permissions.max_message_bytes
                 DirectChannel(client, front.link).serve(lambda request: front.unless_hung_up(session.answer(request)))
                 return
             front.send(answer)
@@ -120,9 +76,3 @@ def _obey_signals() -> None:
     """A worker outlasts SIGTERM, but a process that an environment forks must answer to `terminate`."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from env_service.host.resources import shortage
 from env_service.server.metrics import ServerMetrics
-from env_service.server.resources import shortage
 from env_service.server.settings import Serve
 from env_service.wire.v1 import environment_pb2 as pb
 

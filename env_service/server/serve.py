@@ -11,14 +11,14 @@ import time
 from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
+from env_service.host.cpus import usable_cpus
 from env_service.host.owner import Owner
 from env_service.host.pool import Pool
+from env_service.host.resources import raise_descriptor_limit
 from env_service.server.admission import Admission
-from env_service.server.cpus import usable_cpus
 from env_service.server.metrics import ServerMetrics
 from env_service.server.output import buffered_stderr
 from env_service.server.probes import serve_probes
-from env_service.server.resources import raise_descriptor_limit
 from env_service.server.service import EnvironmentService
 from env_service.server.settings import Serve
 from env_service.wire.endpoints import OWNER_VARIABLE, PARENT_VARIABLE, is_unix, join_address
@@ -50,7 +50,7 @@ def serve(settings: Serve) -> None:
         pool = Pool(permissions, spares, lambda reason: metrics.worker_restarts.labels(reason).inc(), owner)
         running.callback(pool.close)
         metrics.workers.set_function(lambda: len(pool))
-        metrics.max_workers.set(settings.max_sessions + pool.max_spares)
+        metrics.max_workers.set(min(settings.max_sessions * permissions.workers, settings.max_envs) + pool.max_spares)
 
         server = Server(
             settings.host,

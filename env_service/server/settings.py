@@ -6,6 +6,7 @@ from typing import Annotated
 
 from tyro.conf import OmitArgPrefixes, arg
 
+from env_service.host.cpus import usable_cpus
 from env_service.host.permissions import ClientPermissions
 from env_service.wire.endpoints import ServerAccess
 from env_service.wire.errors import InputError
@@ -41,8 +42,8 @@ class Serve:
     """Ids whose episodes are recovered even if part of their state cannot be compared. See `env-service check`."""
     realtime: Annotated[float | None, arg(metavar="RATE")] = None
     """Run every environment in real time, at this many frames a second."""
-    workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="")] = None
-    """Has no effect: each session has a worker process of its own, so --max-sessions bounds them."""
+    workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: 32, or one per CPU if more)")] = None
+    """Most processes that one vector is spread over, when that pays. 1 never spreads."""
     direct: bool = True
     """Give clients on this machine a direct channel to their workers, once gRPC has opened their sessions."""
     max_sessions: int = 256
@@ -84,6 +85,7 @@ class Serve:
             strict_actions=self.strict_actions,
             one_per_process=sum(self.one_per_process, ()),
             trust=sum(self.trust, ()),
+            workers=self.workers or max(32, usable_cpus()),
             direct=self.direct,
             realtime=self.realtime,
             step_timeout=self.step_timeout,

@@ -41,6 +41,7 @@ class Link:
         self.on_wait = on_wait
         self.max_payload_bytes = 1 << 32
         self._inbound, self._outbound = inbound, outbound
+        self.descriptors = inbound.fileno(), outbound.fileno()
         self.poll_every(poll_seconds)
         self._news = select.poll()
         self._news.register(inbound, select.POLLIN)

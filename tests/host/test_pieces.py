@@ -6,9 +6,9 @@ import types
 import numpy as np
 import pytest
 
+import tests.envs.spread  # noqa: F401
 from agent_client.errors import InputError
 from agent_client.remote import requests
-from agent_client.remote.shards import Shards
 from agent_client.remote.stats import RemoteStats
 from agent_client.remote.vector import RemoteVectorEnv
 from agent_client.remote.worlds import RemoteParallelVectorEnv
@@ -30,7 +30,7 @@ class InProcess:
         permissions = ClientPermissions(max_message_bytes=1 << 26, unrestricted=True)
         self.hosts = [Session(Catalog(permissions), lambda: None) for _ in range(hosts)]
         self.spans = [slice(0, COUNT)]
-        self.dialer, self.journal = types.SimpleNamespace(recipe=opening), types.SimpleNamespace(slots=COUNT)
+        self.dialer, self.journal = types.SimpleNamespace(open_request=opening), types.SimpleNamespace(slots=COUNT)
         self.stats, self.lost, self.abandoned = RemoteStats(), {}, []
         self.send(pb.SessionRequest(open=opening))
         self.opened = self.wait().open
@@ -52,7 +52,7 @@ class InProcess:
         return set()
 
     def wait(self):
-        return self.responses[0]
+        return pb.SessionResponse.FromString(b"".join(each.SerializeToString() for each in self.responses))
 
     def accept(self, response, seen):
         assert not [each.error for each in self.responses if each.HasField("error")]
@@ -71,20 +71,9 @@ class InProcess:
         )
 
 
-@pytest.fixture(autouse=True)
-def _a_piece_for_each_host(monkeypatch):
-    def pieces(self, _):
-        (session,) = self.sessions
-        results = [getattr(each, each.WhichOneof("response")) for each in session.responses]
-        return list(zip(results, session.spans, strict=True))
-
-    monkeypatch.setattr(Shards, "_pieces", pieces)
-    monkeypatch.setattr(Shards, "is_split", property(lambda self: len(self.sessions[0].spans) > 1))
-
-
 class Pair:
     def __init__(self, make, env_id, form, mode=pb.AUTORESET_UNSPECIFIED, **arguments):
-        opening = requests.recipe(env_id, form, (), arguments, COUNT)
+        opening = requests.open_request(env_id, form, (), arguments, COUNT)
         opening.autoreset = mode
         self.sessions = InProcess(opening, 1), InProcess(opening, len(SPANS))
         self.envs = [make([session]) for session in self.sessions]
@@ -136,6 +125,7 @@ def test_a_group_checks_its_own_actions_and_the_client_checks_all():
     pair.both("reset", seed=0)
     session, actions = pair.sessions[1], np.array([0, 0, 0, 7, 0])
     session.split()
+    pair.both("step", np.zeros(COUNT, int))
     with pytest.raises(InputError, match="environment 3"):
         pair.envs[1].step(actions)
     pair.both("step", actions * 0)
@@ -170,3 +160,10 @@ def test_many_worlds():
         if (ended := ~np.any(list(pair.envs[0].active.values()), axis=0)).any():
             pair.both("reset", seed=next(seeds), options={"reset_mask": ended})
     assert pair.envs[1].stats.lost_episodes == 6
+
+
+def test_an_info_gets_the_dtype_of_the_first_world_that_has_it():
+    pair = Pair(RemoteParallelVectorEnv, "test/Fractions-v0", pb.FORM_PARALLEL_VECTOR)
+    pair.both("reset")
+    pair.sessions[1].split()
+    assert pair.both("reset", seed=1)[1]["a"]["part"].tolist() == [1 / 3, 2 / 3, 1, 4 / 3, 5 / 3]

@@ -1,3 +1,4 @@
+import contextlib
 import signal
 import threading
 
@@ -156,8 +157,14 @@ def test_a_frozen_worker_is_replaced(victim):
 def test_a_frozen_server_is_left_for_a_replica(start_server):
     servers = [start_server(), start_server()]
     with agent_client.make("CartPole-v1", server=[each.address for each in servers]) as remote:
-        freeze = at({5}, lambda: holder(servers).process.send_signal(signal.SIGSTOP))
-        play_single(remote, gymnasium.make("CartPole-v1"), 10, freeze)
+        front = psutil.Process(holder(servers).pid)
+        family = [front, *front.children(recursive=True)]
+        try:
+            play_single(remote, gymnasium.make("CartPole-v1"), 10, at({5}, lambda: [p.suspend() for p in family]))
+        finally:
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
         assert remote.stats.recoveries == 1
 
 

@@ -280,7 +280,7 @@ def test_a_reset_in_mid_episode_truncates_the_others(server, join):
 
 def test_a_killed_players_seat_is_held_for_its_ticket(server, join):
     defender = join("defender", server)
-    world = defender._session.dialer.recipe.seat.world
+    world = defender._session.dialer.open_request.seat.world
     program = (
         f"import agent_client, os; env = agent_client.join({GAME!r}, world={world!r}, seat='attacker',"
         f" server={server!r}, ticket='mine'); env.reset(); env.step(2); os.kill(os.getpid(), 9)"

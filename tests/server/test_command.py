@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import agent_client
-from tests.servers import metric
+from tests.servers import eventually, metric
 
 
 def run(*arguments, **variables):
@@ -67,6 +67,7 @@ def test_metrics_count_steps_and_no_label_comes_from_a_client(start_server):
             "step_duration_seconds_count": 12,
             "reset_duration_seconds_count": 1,
         }
+        eventually(lambda: metric(server, "steps_total") >= 33)
         for name, value in expected.items():
             assert metric(server, name) == metric(server, name, env="test/Walk-v0") == value
         assert (metric(server, "sessions"), metric(server, "environments")) == (1, 3)
@@ -76,5 +77,5 @@ def test_metrics_count_steps_and_no_label_comes_from_a_client(start_server):
 def test_the_front_and_the_remote_clients_import_no_torch():
     program = "import sys, agent_client as a, env_service.server.serve; a.make_vec, a.join; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert "h2" in modules
+    assert "grpc" in modules
     assert "torch" not in modules

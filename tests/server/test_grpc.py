@@ -225,3 +225,14 @@ print(same, busy.stats.recoveries)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
     assert (done.stdout, done.stderr) == ("True 0\n", "")
+
+
+def test_a_fork_just_after_a_call_does_not_hang_its_parent(server):
+    program = f"""
+import os
+from env_service.wire import calls, endpoints, stream
+for _ in range(150):
+    stream.list_environments(calls.Callee({server!r}, endpoints.ClientAccess()))
+    os.waitpid(os.fork() or os._exit(0), 0)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=100).returncode == 0

@@ -13,7 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import agent_client
 from agent_client import Connection, EncodeError, LimitError
 from agent_client.remote import requests
-from env_service.server.cpus import usable_cpus
+from env_service.host.cpus import usable_cpus
 from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.limits import MAX_DEPTH, PING_INTERVAL_SECONDS

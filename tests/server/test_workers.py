@@ -14,7 +14,7 @@ import pytest
 
 import agent_client
 from agent_client import Connection, LimitError
-from env_service.server.resources import shortage
+from env_service.host.resources import shortage
 from env_service.wire.local_server import LocalServer
 from tests.servers import eventually, http_get, metric, named, running, workers_of
 

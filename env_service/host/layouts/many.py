@@ -187,4 +187,4 @@ class SeparateWorlds(MultiAgent, Many):
         self.results.put_outcome(rewards, ends[0], ends[1], out)
 
     def _info_writer(self, out: pb.ResetResponse | pb.StepResponse) -> AgentInfoWriter:
-        return AgentInfoWriter(out.info, self.results, self.game.possible_agents, len(self.slots))
+        return AgentInfoWriter(out.info, self.results, self.game.possible_agents, len(self.slots), self._first)

@@ -12,7 +12,7 @@ from env_service.wire.errors import InputError, StepwireError
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value, parse
 
-Operate = Callable[[EnvGroup, pb.SessionRequest, pb.SessionResponse, Sequence[Slot]], None]
+Operate = Callable[[EnvGroup, pb.SessionRequest, pb.SessionResponse, Sequence[Slot]], object]
 
 
 def restore(group: EnvGroup, request: pb.RestoreRequest, out: pb.RestoreResponse, operate: Operate) -> None:

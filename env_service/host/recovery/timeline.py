@@ -34,6 +34,8 @@ class Timeline:
         """The bytes by which a client lets its log grow before a reset must have a mark."""
         self.seconds = 0.0
         """Spent on this session's requests, which is about what replaying them would take."""
+        self.parts = 1
+        """The processes that share that work, which a replay does in one."""
         self.logged = 0
         self.replaying = False
         self.position = 0
@@ -67,7 +69,7 @@ class Timeline:
             notes = np.frombuffer(encode_value(dict(self.notes)).SerializeToString(), np.uint8)
             out.note = encode_value(notes, compress=True).SerializeToString()
             self.logged += len(out.note)
-        self.seconds += seconds
+        self.seconds += seconds * self.parts
         self.logged += request.ByteSize() + _LOG_ENTRY_BYTES
 
     def read_notes(self, note: bytes) -> None:

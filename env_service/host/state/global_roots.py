@@ -17,6 +17,9 @@ from env_service.host.state.classes import functions_of, names_in, names_used_by
 from env_service.host.state.families import KEEP_NO_GLOBAL_STATE, TOOLS
 from env_service.host.state.walk import Root
 
+GENERATOR = "global generator:"
+"""The start of the name of such a root."""
+
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
 
 
@@ -24,7 +27,7 @@ def global_roots(search: "Search") -> dict[str, Root]:
     generators = types.SimpleNamespace(numpy=np.random.random.__self__, python=random.random.__self__)  # type: ignore[attr-defined]
     if torch := sys.modules.get("torch"):
         generators.torch = torch.default_generator
-    roots = {f"global generator:{name}": Root(generators, only=(name,)) for name in vars(generators)}
+    roots = {f"{GENERATOR}{name}": Root(generators, only=(name,)) for name in vars(generators)}
     return roots | dict(sorted(search.roots.items()))
 
 

@@ -7,7 +7,7 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
-from env_service.server.cpus import own_cgroups
+from env_service.host.cpus import own_cgroups
 from env_service.wire.limits import MIB
 
 MIN_FREE_BYTES = 64 * MIB
