@@ -334,6 +334,18 @@ class Named(Counted):
         return self.level, self.ticks, repr(self.spare), type(self.helper).__name__, hasattr(self, "stranger")
 
 
+class Painted(Track):
+    def __init__(self):
+        import pygame
+
+        self.trail = pygame.Surface((500, 1))
+
+    def tick(self):
+        place = next(x for x in range(500) if not self.trail.get_at((x, 0)).r)
+        self.trail.set_at((place, 0), "red")
+        return place + 1
+
+
 class Slow(Counted):
     """One long episode. It adds a byte to a file for each step, in whichever process."""
 
@@ -371,7 +383,7 @@ class Driven(Track):
 
 for kind in (
     *(Track, Counted, Lazy, Nested, Enclosed, OwnDice, GlobalDice, Tallied, Tabled),
-    *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Slow),
+    *(Iterated, Haunted, Secretive, Harmless, Environmental, Timed, Named, Painted, Slow),
     *(Inheriting, Sundry, Pooled, Cached, Veiled, Driven),
 ):
     gymnasium.register(f"carry/{kind.__name__}-v0", kind)

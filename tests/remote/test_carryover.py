@@ -104,6 +104,7 @@ def into_a_later_episode(env):
     [
         ("Iterated", r"Iterated\.counter \(itertools\.count\) cannot be read"),
         ("Haunted", r"left another Haunted\.ghosts"),
+        ("Painted", r"left another Painted\.trail"),
         ("Secretive", r"left another Secretive\.secret"),
         ("Cached", r"Cached\.price .* cannot be read"),
         ("Veiled", r"left another Veiled\.cells"),

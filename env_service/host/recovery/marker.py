@@ -16,6 +16,7 @@ Version 2 adds images (see `state/image.py`):
 
     before          the state just before the reset, in place of `generator`
     after           the fingerprint just after it
+    pixels          a hash, just after it, of each pygame surface that outlived it, if the environment never rendered
     hidden          what outlived a reset and could not be read, if anything did
     history         "new", "used" or "seeded": whether the environment had been reset before, and with a seed
     rendered        it had rendered, so its attributes may speak of a window that a new one has yet to make

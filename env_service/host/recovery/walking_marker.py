@@ -7,14 +7,17 @@ replay runs through several episodes.
 import copy
 import math
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_64_intdigest
 
 from env_service.host.recovery.marker import STEPS_BETWEEN_SAVES, VERSION_2, Mark, Marker, listed
 from env_service.host.recovery.timeline import Timeline
 from env_service.host.state import atari
 from env_service.host.state.classes import label_of, may_seed_itself
 from env_service.host.state.env_state import EnvState
-from env_service.host.state.families import family_of, saves_itself
+from env_service.host.state.families import KEEP_NO_GLOBAL_STATE, family_of, saves_itself
 from env_service.host.state.image import Image, Node
 from env_service.host.state.natives import EMULATOR
 from env_service.wire.errors import EncodeError, EpisodeLost
@@ -148,7 +151,9 @@ class WalkingMarker(Marker):
             raise EpisodeLost(f"{cause}. {remedy}")
         if self._after_reset is None:
             raise EpisodeLost(f"its state cannot be read ({self._origin['unreadable']})")
-        if differing := self._after_reset.differences(mark["after"]):
+        pixels = _pixels(self._after_reset, mark.get("pixels", ()))
+        repainted = [path for path, expected in mark.get("pixels", {}).items() if pixels.get(path) != expected]
+        if differing := self._after_reset.differences(mark["after"]) + repainted:
             raise EpisodeLost(f"the same reset left another {listed(differing)}. {remedy}")
 
     def _reset_needs_mark(self, seed: Any) -> bool:
@@ -172,6 +177,9 @@ class WalkingMarker(Marker):
                 origin["unreadable"] = f"{type(error).__name__}: {error}"
             else:
                 self._after_reset, origin["after"] = after, after.fingerprint()
+                if self._may_play_on_surfaces:
+                    kept = set(map(id, before.surfaces.values()))
+                    origin["pixels"] = _pixels(after, [path for path, it in after.surfaces.items() if id(it) in kept])
                 if hidden := self._find_hidden(before, after, origin):
                     origin["hidden"] = hidden
                 # Its `save_state` may hold what the reset drew from a generator that is out of reach.
@@ -197,6 +205,13 @@ class WalkingMarker(Marker):
         return self._hidden or _named(after, {p for p, held in after.opaque.items() if may_seed_itself(type(held))})
 
     @property
+    def _may_play_on_surfaces(self) -> bool:
+        """Until an environment has rendered, what it paints may be part of the game."""
+        return (
+            not self._slot.rendered and type(self._layers[-1]).__module__.partition(".")[0] not in KEEP_NO_GLOBAL_STATE
+        )
+
+    @property
     def _watches(self) -> bool:
         return self._timeline.slots > 1 and not self._timeline.replaying
 
@@ -208,6 +223,10 @@ class WalkingMarker(Marker):
     def _extras(self) -> Mark:
         self.changing, self._noted = sorted(self._timeline.shared.changing), {}
         return {"changing": self.changing}
+
+
+def _pixels(image: Image, paths: Iterable[str]) -> dict[str, int]:
+    return {path: xxh3_64_intdigest(image.surfaces[path].get_buffer().raw) for path in paths if path in image.surfaces}
 
 
 def _named(image: Image, paths: set[str]) -> list[str]:

@@ -72,6 +72,8 @@ class Image:
     """The objects whose state can be neither carried nor compared."""
     partial: set[str] = field(default_factory=set)
     """The labels of objects whose state is whole only between episodes."""
+    surfaces: dict[str, Any] = field(default_factory=dict)
+    """pygame's. They are not carried, and most only show the game."""
     skeleton: set[tuple[str, Any]] = field(default_factory=set)
     """What an instance must hold already to take this image, because it cannot be made from data."""
     views: dict[str, str] = field(default_factory=dict)

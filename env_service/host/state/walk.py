@@ -150,6 +150,7 @@ class Walk:
                 return self._token(value, f"{label_of(cls)} {checksum(rows)}")
             case "surface":
                 self.image.partial.add(label_of(cls))
+                self.image.surfaces[path] = value
                 return INERT
             case "inert":
                 return INERT
