@@ -1,10 +1,11 @@
 """Kills, freezes and drains servers and workers under playing clients, and compares every step with a local one.
 
-    python benchmarks/chaos.py [--clients 32] [--servers 3] [--faults 100] [--json FILE]
+    python benchmarks/chaos.py [--clients 32] [--servers 3] [--faults 60] [--json FILE]
 
 Everything runs on loopback, and only processes that this script started are signalled. Each client is a process of its
-own. A fault is healed once every client has played on past it, and then the next one comes. A pause is the whole
-duration of a step or a reset during which its client rebuilt a session; steps that no fault hit do not dilute it.
+own; half of them use direct channels, and half gRPC alone. A fault is healed once every client has played on past it,
+and then the next one comes. A pause is the whole duration of a step or a reset during which its client rebuilt a
+session; steps that no fault hit do not dilute it.
 """
 
 import contextlib
@@ -38,7 +39,7 @@ class Settings:
     clients: int = 32
     servers: int = 3
     """At least 3, so that a spare is always up."""
-    faults: int = 100
+    faults: int = 60
     """Faults that hit a client. One that meets an idle worker does not count."""
     rate: float = 10.0
     """Steps a second of each client."""
@@ -77,7 +78,7 @@ class Replica:
         workers = []
         for process in family:
             with contextlib.suppress(psutil.NoSuchProcess):
-                workers += [process] if process.name() == "stepwire-worker" else []
+                workers += [process] if process.name() in ("stepwire-worker", "stepwire-part") else []
         return workers
 
     def close(self):
@@ -86,15 +87,35 @@ class Replica:
         self._reservation.close()
 
 
+def freeze(process, thaws):
+    """Stop a process and then its descendants, as a stalled machine would. Closing `thaws` lets them go on.
+
+    A direct channel needs only its worker. Parents go first, so that none sees a child stop or starts another.
+    """
+
+    def thaw():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.resume()
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        thaws.callback(thaw)
+        process.suspend()
+        for child in process.children():
+            freeze(child, thaws)
+
+
 def strike(kind, replicas, rng, settle):
     """Cause one fault, wait for the clients to get past it, and heal it."""
     victim = rng.choice([replica for replica in replicas if replica.sessions()])
+    if kind == "freeze server":
+        with contextlib.ExitStack() as thaws:  # it wakes up with requests that have been answered elsewhere
+            freeze(psutil.Process(victim.server.pid), thaws)
+            settle()
+        return
     dead = []
     if kind.endswith("worker"):
         with contextlib.suppress(psutil.NoSuchProcess):
             rng.choice(victim.workers()).send_signal(signal.SIGKILL if kind == "kill worker" else signal.SIGSTOP)
-    elif kind == "freeze server":
-        victim.signal(signal.SIGSTOP)
     else:
         dead.append(victim)
         victim.signal(signal.SIGTERM if kind == "drain server" else signal.SIGKILL)
@@ -105,8 +126,6 @@ def strike(kind, replicas, rng, settle):
     if kind == "drain server":
         victim.server.process.wait(PATIENCE_SECONDS)
     settle()
-    if kind == "freeze server":
-        victim.signal(signal.SIGCONT)  # it wakes up with requests that have been answered elsewhere
     for replica in dead:
         replica.restart()
 

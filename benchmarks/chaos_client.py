@@ -53,6 +53,7 @@ class Record:
 
 def play(index, addresses, board, rate, seed):
     mode, env_id = MODES[index % len(MODES)], GAMES[(index % len(MODES) + index // len(MODES)) % len(GAMES)]
+    os.environ["STEPWIRE_DIRECT"] = str(index // len(MODES) % 2)  # Each form and each game is played on both paths.
     twins = Twins.vector(addresses, env_id, NUM_ENVS, mode) if mode else Twins.single(addresses, env_id)
     record, stats, parent = Record(), twins.remote.stats, os.getppid()
     rng = np.random.default_rng([seed, index])
