@@ -23,7 +23,7 @@ lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and 
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables of docs/performance.md. ARGS chooses rows
+bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables of docs/performance.md. ARGS=--write puts them there
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
 stubs: .venv/dev.stamp  ## Regenerate env_service/wire/v1 from protos/

@@ -1,6 +1,6 @@
 """Races stepwire against its peers, and prints the tables of docs/performance.md.
 
-make bench [ARGS="pong replay --repeats 5"]
+make bench [ARGS="pong replay --write"]
 """
 
 import argparse
@@ -8,20 +8,25 @@ import sys
 import time
 import traceback
 
-from benchmarks.speed import report
+from benchmarks.common import table
+from benchmarks.speed import page, report
 from benchmarks.speed.race import PEERS_PYTHON, race
 from benchmarks.speed.rows import ROWS
+from env_service.wire.errors import InputError
+from env_service.wire.files import atomic_write
+
+NAMES = [*ROWS, *report.SECTIONS]
 
 
-def parse():
-    known = [*ROWS, *report.SECTIONS]
+def parse(arguments):
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("names", nargs="*", default=known, metavar="ROW", help=f"Of: {', '.join(known)}. Default: all.")
-    parser.add_argument("--repeats", type=int, default=9, help="Turns of each contender.")
-    parser.add_argument("--seconds", type=float, default=0.5, help="The length of a turn.")
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(known):
-        parser.error(f"No row is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
+    parser.add_argument("names", nargs="*", default=NAMES, metavar="ROW", help=f"Of: {', '.join(NAMES)}. Default: all.")
+    parser.add_argument("--repeats", type=int, default=7, help="Turns of each contender.")
+    parser.add_argument("--seconds", type=float, default=0.3, help="The length of a turn.")
+    parser.add_argument("--write", action="store_true", help="Also put the figures in docs/performance.md.")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.names) - set(NAMES):
+        parser.error(f"No row is called {', '.join(sorted(unknown))}. Choose from {', '.join(NAMES)}.")
     if options.repeats < 1 or not 0 < options.seconds <= 600:
         parser.error("--repeats must be at least 1, and --seconds above 0 and at most 600.")
     entries = [entry for name in options.names if name in ROWS for entry in ROWS[name].entries]
@@ -30,30 +35,51 @@ def parse():
     return options
 
 
-def main():
-    options = parse()
-    finished, sections, failed = {}, {}, []
-    for name in options.names:
+def check_page(method, names):
+    """The page must have every table, and figures that stay on it must have been measured as the new ones are."""
+    text = page.PAGE.read_text()
+    lines = {heading: page.read(text, heading)[1] for heading in report.HEADERS}
+    if set(names) != set(NAMES) and lines["Method"] not in ([], method):
+        raise InputError(
+            f"The page's other figures are from another set-up ({', '.join(lines['Method'][0])}). Run every row."
+        )
+
+
+def measure(name, repeats, seconds):
+    if name in ROWS:
+        return report.of_row(ROWS[name], race(ROWS[name].entries, repeats, seconds))
+    return report.SECTIONS[name](repeats, seconds)
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    tables, finished, failed = report.method(options.repeats, options.seconds), [], []
+    if options.write:
+        check_page(tables["Method"], options.names)
+    for name in dict.fromkeys(options.names):
         start = time.monotonic()
         try:
-            if name in ROWS:
-                finished[name] = ROWS[name], race(ROWS[name].entries, options.repeats, options.seconds)
-            else:
-                title, measure = report.SECTIONS[name]
-                sections[title] = measure(options.repeats, options.seconds)
+            for heading, lines in measure(name, options.repeats, options.seconds).items():
+                tables.setdefault(heading, []).extend(lines)
+            finished.append(name)
         except Exception:  # The other rows are still worth having.
             failed.append(name)
             traceback.print_exc()
         print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
-    if finished:
-        sections = {"Targets": report.targets(finished.values()), "Rates": report.rates(finished.values()), **sections}
-    if atari := [finished[name] for name in ("pong", "atari") if name in finished]:
-        sections["A million Atari steps a second"] = report.estimate(atari)
-    for title, text in sections.items():
-        print(f"## {title}\n\n{text}\n")
+    for heading, header in report.HEADERS.items():
+        if tables.get(heading):
+            print(f"## {heading}\n\n{table(header, tables[heading])}\n")
+    if options.write and finished:
+        check_page(tables["Method"], finished)
+        text = page.updated(page.PAGE.read_text(), tables)
+        with atomic_write(page.PAGE) as file:
+            file.write(text.encode())
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except InputError as error:
+        sys.exit(str(error))

@@ -13,7 +13,7 @@ import psutil
 import agent_client
 from env_service.wire.local_server import LocalServer
 
-SESSIONS = 64
+SESSIONS = 256
 STARTS = {
     "env-service --help": ["-m", "env_service", "--help"],
     "env-service serve --help": ["-m", "env_service", "serve", "--help"],
@@ -33,30 +33,30 @@ def pss(pid):
     return sum(process.memory_full_info().pss for process in _family(pid))
 
 
-def cpu_seconds(pid):
-    return sum(sum(process.cpu_times()[:2]) for process in _family(pid))
+def cpu_seconds(server):
+    """So far, of the front and of the processes under it."""
+    front, *others = (sum(process.cpu_times()[:2]) for process in _family(server.pid))
+    return {"front_cpu": front, "worker_cpu": sum(others)}
 
 
-def wire_bytes(server):
-    """Requests and responses so far, without the framing of gRPC and TCP."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{server.metrics_address}/metrics", timeout=60) as page:
-        totals = re.findall(r"^stepwire_server_(?:sent|received)_bytes_total\S* (\S+)", page.read().decode(), re.M)
-    return sum(map(float, totals))
+def metric(server, pattern):
+    """The sum of the server's series whose names, after the common prefix, match `pattern`."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{server.metrics_address}/metrics", timeout=60) as page:
+        values = re.findall(rf"^stepwire_server_(?:{pattern})(?:{{.*}})? (\S+)", page.read().decode(), re.M)
+    return sum(map(float, values))
 
 
-def server_memory():
+def many_sessions(direct):
+    """A server's bytes when idle and with `SESSIONS` CartPoles, and the seconds to open them one after another."""
+    connection = agent_client.Connection(direct=direct)
     with LocalServer() as server, contextlib.ExitStack() as stack:
-
-        def after_opening(count):
-            for _ in range(count):
-                env = stack.enter_context(agent_client.make("CartPole-v1", server=server.address))
-                env.reset(seed=0)
-                env.step(0)
-            return pss(server.pid)
-
-        idle, one, many = map(after_opening, (0, 1, SESSIONS))
-    return {"idle": idle, "session": (many - one) / SESSIONS}
+        idle, start = pss(server.pid), time.perf_counter()
+        for _ in range(SESSIONS):
+            env = stack.enter_context(agent_client.make("CartPole-v1", server=server.address, connection=connection))
+            env.reset(seed=0)
+            env.step(0)
+        return {"seconds": time.perf_counter() - start, "idle": idle, "full": pss(server.pid)}
 
 
 def start_seconds(arguments):

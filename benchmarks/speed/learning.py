@@ -36,5 +36,6 @@ def training(meter, hidden, delay=0.0, **shared):
         if delay:
             (address,) = stack.enter_context(helpers(f"{__package__}.proxy", address, str(delay)))
         ours = {"server": address, "run_dir": Path(folder, "run"), "eval_episodes": 0}
+        ours["connection"] = agent_client.Connection(direct=not delay)  # A direct channel would go round the proxy.
         settings = agent_client.DqnSettings(hidden=tuple(hidden), n_step=1, **shared, **ours)
         agent_client.train(settings, pause_or_stop)

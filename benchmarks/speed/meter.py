@@ -18,8 +18,6 @@ import numpy as np
 
 class Meter:
     def __init__(self, orders, reports, clock=time.perf_counter):
-        self.counters = dict
-        """Returns running totals. A report has their growth for each unit of work."""
         self.gauges = dict
         """Returns figures that a report has as they are."""
         self._orders, self._reports, self._clock = orders, reports, clock
@@ -36,7 +34,7 @@ class Meter:
         else:
             self.send({})
         self._seconds = self.next_turn()
-        self._units, self._before = 0, self._totals()
+        self._units, self._cpu = 0, time.process_time()
         self._times = [self._clock()]
         return self._seconds is not None
 
@@ -48,14 +46,11 @@ class Meter:
     def send(self, report):
         print(json.dumps(report), file=self._reports, flush=True)
 
-    def _totals(self):
-        return {"cpu": time.process_time(), **self.counters()}
-
     def _report(self):
-        costs = {name: (total - self._before[name]) / self._units for name, total in self._totals().items()}
+        cpu = (time.process_time() - self._cpu) / self._units
         p50, p99 = np.percentile(np.diff(self._times), [50, 99])
         rate = self._units / (self._times[-1] - self._times[0])
-        self.send({"rate": rate, "p50": p50, "p99": p99, **costs, **self.gauges()})
+        self.send({"rate": rate, "p50": p50, "p99": p99, "cpu": cpu, "calls": len(self._times) - 1, **self.gauges()})
 
 
 def random_actions(space, count=256):

@@ -17,10 +17,6 @@ ACTION, OBSERVATION, REWARD, ENDED = 1, 2, 3, 4
 
 
 def make(env_id, packed):
-    if env_id.startswith("ALE/"):
-        import ale_py
-
-        gymnasium.register_envs(ale_py)
     return gymnasium.make_vec(env_id, packed, vectorization_mode="sync") if packed else gymnasium.make(env_id)
 
 

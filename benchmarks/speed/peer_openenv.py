@@ -13,8 +13,7 @@ import uvloop
 from benchmarks.speed.meter import helpers, random_actions
 
 
-def sessions(meter, env_id, count, servers, tuned=True):
-    """Untuned, it has a plain `step`, and the defaults of uvicorn and asyncio."""
+def sessions(meter, env_id, count, servers):
     actions = itertools.cycle(random_actions(gymnasium.make(env_id).action_space, 257))
 
     async def step(env):
@@ -34,11 +33,11 @@ def sessions(meter, env_id, count, servers, tuned=True):
             while meter.tick(count):
                 await (asyncio.gather(*map(step, envs)) if count > 1 else step(envs[0]))
 
-    with helpers(__name__, env_id, "tuned" if tuned else "plain", count=servers) as addresses:
-        (uvloop if tuned else asyncio).run(play(addresses))
+    with helpers(__name__, env_id, count=servers) as addresses:
+        uvloop.run(play(addresses))
 
 
-def serve(env_id, tuned):
+def serve(env_id):
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(listener.getsockname()[1], flush=True)
@@ -76,16 +75,15 @@ def serve(env_id, tuned):
         def state(self):
             return State()
 
-    class TunedGame(Game):
         async def step_async(self, action, **_):
             """Having this saves the server a hop to a thread."""
             return self.step(action)
 
-    app = create_app(TunedGame if tuned else Game, Move, Seen, max_concurrent_envs=128)
-    tuning = {"loop": "uvloop", "ws_per_message_deflate": False} if tuned else {}
+    app = create_app(Game, Move, Seen, max_concurrent_envs=128)
+    tuning = {"loop": "uvloop", "ws_per_message_deflate": False}
     config = uvicorn.Config(app, log_level="warning", ws_ping_interval=None, **tuning)
     uvicorn.Server(config).run([listener])
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2] == "tuned")
+    serve(sys.argv[1])

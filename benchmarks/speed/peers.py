@@ -1,10 +1,23 @@
-"""The peers that run in process: EnvPool, Stable-Baselines3 and cpprb. Each imports only its own library."""
+"""The peers that run in process: ALE, EnvPool, Stable-Baselines3 and cpprb. Each imports only its own library."""
 
 import itertools
 
 import numpy as np
 
 from benchmarks.speed.meter import random_actions
+
+
+def ale(meter, game, count, threads, preprocessed):
+    """ALE's own vector environment, as near to `ALE/<Game>-v5` as its settings go."""
+    from ale_py.vector_env import AtariVectorEnv
+
+    v5 = {"repeat_action_probability": 0.25, "reward_clipping": False, "use_fire_reset": False}
+    raw = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1, "maxpool": False, "noop_max": 0}
+    envs = AtariVectorEnv(game, count, num_threads=threads, **v5, **({} if preprocessed else raw))
+    actions = itertools.cycle(random_actions(envs.action_space))
+    envs.reset(seed=0)
+    while meter.tick(count):
+        envs.step(next(actions))
 
 
 def envpool(meter, env_id, count, threads):

@@ -17,7 +17,7 @@ from env_service.wire.errors import StepwireError
 
 ROOT = Path(__file__).parents[2]
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
-WARM_UP = 0.3  # of a turn
+SPREADING_CALLS = 600  # By then a server has twice considered spreading a vector over its cores.
 PATIENCE_SECONDS = 600
 
 
@@ -50,19 +50,11 @@ class Results(dict[Entry, list[dict[str, float]]]):
 
 
 @dataclass(frozen=True)
-class Target:
-    text: str
-    value: Callable[[Results], float]
-    at_least: float | None = None
-    at_most: float | None = None
+class Ratio:
+    """A line of a table of ratios."""
 
-    def verdict(self, value):
-        """The goal in words, and whether `value` meets it. Both are empty for a figure that has no goal."""
-        if self.at_least is not None:
-            return f"≥ {self.at_least:,g}", "yes" if value >= self.at_least else "**no**"
-        if self.at_most is not None:
-            return f"≤ {self.at_most:,g}", "yes" if value <= self.at_most else "**no**"
-        return "", ""
+    text: str
+    values: Callable[[Results], list[float]]
 
 
 @dataclass(frozen=True)
@@ -70,13 +62,9 @@ class Row:
     title: str
     unit: str
     entries: list[Entry]
-    targets: list[Target]
-
-
-def versus(goal, *rivals, ours="stepwire"):
-    """Our rate over that of the fastest of `rivals`."""
-    theirs = rivals[0] if len(rivals) == 1 else f"the faster of {' and '.join(rivals)}"
-    return Target(f"{ours} ÷ {theirs}", lambda results: results.of(ours) / results.of(*rivals), goal)
+    ratios: list[Ratio]
+    heading: str = "Stepping"
+    """Of the table that has its ratios."""
 
 
 class Contender:
@@ -101,6 +89,14 @@ class Contender:
             self._process.stdin.write(f"{seconds}\n".encode())
         return self.listen(seconds)
 
+    def warm_up(self, seconds):
+        """One turn. A served vector gets more, until it has had a turn spread or will stay in one worker."""
+        report, calls = self.turn(seconds), 0
+        while report.get("workers") == 1 and (calls := calls + report["calls"]) < SPREADING_CALLS:
+            report = self.turn(seconds)
+        if report.get("workers", 1) > 1:
+            self.turn(seconds)
+
     def close(self):
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.communicate(timeout=30)
@@ -118,7 +114,7 @@ def race(entries, repeats, seconds):
         for _, contender in contenders:
             contender.listen()
         for _, contender in contenders:
-            contender.turn(WARM_UP * seconds)
+            contender.warm_up(seconds)
         for _ in range(repeats):
             for entry, contender in contenders:
                 results[entry].append(contender.turn(seconds))

@@ -1,190 +1,159 @@
-"""Every race: who takes part, in which settings, and what we aim for."""
+"""Every race: who takes part, in which settings, and who is compared with whom."""
 
 import os
 
-from benchmarks.speed.race import Entry, Row, Target, versus
+from benchmarks.speed.race import Entry, Ratio, Row
 
 CORES = len(os.sched_getaffinity(0))
-FRAME_BYTES = 210 * 160 * 3
-RPC_PEERS = ("dm_env_rpc", "OpenEnv")
-UNTUNED = "OpenEnv untuned"
+PATHS = {"on one machine": True, "over gRPC alone": False}  # Each has its value of `Connection.direct`.
 
 CARTPOLE = {"env_id": "CartPole-v1"}
 UPDATES = {"env": "CartPole-v1", "batch_size": 128, "replay_size": 100_000, "lr": 1e-3}
 TRAINING = UPDATES | {"hidden": [128, 128], "train_freq": 4, "target_every": 100, "learning_starts": 1_000}
 TRAINING |= {"epsilon_steps": 10_000, "epsilon_end": 0.02, "steps": 10_000_000}
 REPLAY = {"size": 1_000_000, "batch_size": 256, "alpha": 0.6, "beta": 0.4}
-PREPROCESSED = {"frameskip": 1, "wrappers": ["AtariPreprocessing", ("FrameStackObservation", {"stack_size": 4})]}
+PREPROCESSED = {"frameskip": 1, "wrappers": [("AtariPreprocessing", {}), ("FrameStackObservation", {"stack_size": 4})]}
 
 
-def each_width(name, function, arguments, knob):
-    """One entry with a single thread, worker or server, and one with as many as there are cores."""
+def each_width(name, function, arguments, knob, counts=(1, CORES)):
+    """An entry for each number of threads or servers."""
     return [
         Entry(name, function, arguments | {knob: count}, f"{count} {knob if count > 1 else knob[:-1]}")
-        for count in sorted({1, CORES})
+        for count in sorted(set(counts))
     ]
 
 
-def ours(work):
-    return each_width("stepwire", "stepping.remote", work, "workers")
+def each_path(name, function, arguments):
+    return [Entry(f"{name} {path}", function, arguments | {"direct": direct}) for path, direct in PATHS.items()]
 
 
-def vector_env(mode, work):
-    return Entry(f"{mode.title()}VectorEnv", "stepping.local", work | {"vectorization_mode": mode})
+def vector_envs(work, modes=("sync", "async")):
+    return [Entry(f"{mode.title()}VectorEnv", "stepping.local", work | {"vectorization_mode": mode}) for mode in modes]
 
 
-def batched(env_id, count):
-    work = {"env_id": env_id, "count": count, "vectorization_mode": "vector_entry_point"}
-    return [Entry("stepwire", "stepping.remote", work), Entry("in process", "stepping.local", work)]
+def versus(rival, ours):
+    return Ratio(rival, lambda results: [results.of(entry.name) / results.of(rival) for entry in ours])
+
+
+def stepping(title, work, peers):
+    """Both of our paths, against each peer."""
+    ours = each_path("stepwire", "stepping.remote", work)
+    rivals = dict.fromkeys(peer.name for peer in peers)
+    return Row(title, "steps", ours + peers, [versus(rival, ours) for rival in rivals])
 
 
 def cartpole_1():
-    entries = [
-        Entry("stepwire", "stepping.remote", CARTPOLE | {"count": 1}),
+    work = CARTPOLE | {"count": 1}
+    peers = [
+        Entry("OpenEnv", "peer_openenv.sessions", work | {"servers": 1}),
         Entry("dm_env_rpc", "peer_dm_env_rpc.one_stream", CARTPOLE),
-        Entry("OpenEnv", "peer_openenv.sessions", CARTPOLE | {"count": 1, "servers": 1}),
-        Entry(UNTUNED, "peer_openenv.sessions", CARTPOLE | {"count": 1, "servers": 1, "tuned": False}),
     ]
-    targets = [versus(1.3, *RPC_PEERS), versus(None, "dm_env_rpc"), versus(None, UNTUNED)]
-    return Row("CartPole × 1", "steps", entries, targets)
+    return stepping("CartPole × 1", work, peers)
 
 
 def cartpole_64():
-    work, packed = CARTPOLE | {"count": 64}, "dm_env_rpc with all in one world"
-    entries = [
-        *ours(work),
-        *each_width("dm_env_rpc", "peer_dm_env_rpc.many_streams", work, "servers"),
+    work = CARTPOLE | {"count": 64}
+    peers = [
+        *vector_envs(work),
         *each_width("OpenEnv", "peer_openenv.sessions", work, "servers"),
-        *each_width(UNTUNED, "peer_openenv.sessions", work | {"tuned": False}, "servers"),
-        Entry(packed, "peer_dm_env_rpc.one_stream", CARTPOLE | {"packed": 64}),
-        vector_env("async", work),
-        vector_env("sync", work),
+        *each_width("dm_env_rpc", "peer_dm_env_rpc.many_streams", work, "servers"),
+        Entry("dm_env_rpc with all in one world", "peer_dm_env_rpc.one_stream", CARTPOLE | {"packed": 64}),
     ]
-    targets = [versus(20, *RPC_PEERS), *(versus(None, name) for name in ("dm_env_rpc", UNTUNED, packed))]
-    targets += [versus(5, "AsyncVectorEnv"), versus(0.7, "SyncVectorEnv")]
-    return Row("CartPole × 64", "steps", entries, targets)
+    return stepping("CartPole × 64", work, peers)
+
+
+def mujoco(name):
+    work = {"env_id": f"{name}-v5", "count": 16}
+    return stepping(f"{name} × 16", work, vector_envs(work))
+
+
+def pong(preprocessed):
+    work = {"env_id": "ALE/Pong-v5", "count": 16, **(PREPROCESSED if preprocessed else {})}
+    alike = {"game": "pong", "count": 16, "preprocessed": preprocessed}
+    peers = vector_envs(work) + each_width("AtariVectorEnv", "peers.ale", alike, "threads", (min(CORES, 16), 16))
+    return stepping(f"Pong × 16, {'preprocessed' if preprocessed else 'raw'}", work, peers)
+
+
+def sleepers():
+    work = {"env_id": f"{__package__}.sleeper:Sleeper-v0", "count": 16}
+    return stepping("A sleep of 20 ms × 16", work, vector_envs(work, ["async"]))
+
+
+def batched(name, env_id, count, peers=()):
+    work = {"env_id": env_id, "count": count, "vectorization_mode": "vector_entry_point"}
+    peers = [Entry("the same in process", "stepping.local", work), *peers]
+    return stepping(f"{name} × {count:,}, batched", work, peers)
 
 
 def cartpole_4096():
     pools = each_width("EnvPool", "peers.envpool", CARTPOLE | {"count": 4096}, "threads")
-    targets = [versus(3, "EnvPool"), versus(0.6, "in process")]
-    return Row("CartPole × 4,096, batched", "steps", [*batched("CartPole-v1", 4096), *pools], targets)
-
-
-def pong():
-    work = {"env_id": "ALE/Pong-v5", "count": 16}
-    streams = each_width("dm_env_rpc", "peer_dm_env_rpc.many_streams", work, "servers")
-    share = Target("Bytes sent ÷ raw", lambda got: got.of("stepwire", key="wire_bytes") / FRAME_BYTES, at_most=0.1)
-    targets = [versus(2.5, "dm_env_rpc"), versus(0.9, "AsyncVectorEnv"), share]
-    return Row("Pong × 16, raw RGB", "steps", [*ours(work), *streams, vector_env("async", work)], targets)
-
-
-def atari():
-    work = {"env_id": "ALE/Pong-v5", "count": 16, "workers": CORES, **PREPROCESSED}
-    return Row("Pong × 16, preprocessed", "steps", [Entry("stepwire", "stepping.remote", work)], [])
-
-
-def cheetah():
-    work = {"env_id": "HalfCheetah-v5", "count": 16}
-    entries = [*ours(work), vector_env("sync", work), vector_env("async", work)]
-    return Row("HalfCheetah × 16", "steps", entries, [versus(1, "SyncVectorEnv", "AsyncVectorEnv")])
-
-
-def game(name, *targets, rivals=()):
-    return Row(f"{name} × 1,024", "steps", [*batched(f"stepwire/{name}-v0", 1024), *rivals], list(targets))
+    return batched("CartPole", "CartPole-v1", 4096, pools)
 
 
 def clients():
-    few, many = "4 clients", "64 clients"
-    entries = [Entry(f"{count} clients", "stepping.clients", CARTPOLE | {"count": count}) for count in (4, 64)]
-    fairness = Target("The slowest of 64 ÷ their mean", lambda got: got.of(many, key="slowest"), 0.5)
-    costs = [
-        Target(
-            f"CPU for a step in the {who}, 64 ÷ 4", lambda got, key=key: got.of(many, key=key) / got.of(few, key=key)
-        )
-        for who, key in (("clients", "cpu"), ("server", "server_cpu"))
+    few, many = (
+        each_path(f"{n} clients", "stepping.clients", CARTPOLE | {"count": 1, "processes": n}) for n in (4, 64)
+    )
+    ratios = [
+        Ratio("4 clients", lambda got: [got.median(a) / got.median(b) for a, b in zip(many, few, strict=True)]),
+        Ratio("their mean, for the slowest", lambda got: [got.median(entry, "slowest") for entry in many]),
     ]
-    return Row("Clients of one server", "steps", entries, [versus(0.8, few, ours=many), fairness, *costs])
+    return Row("64 clients of one server", "steps", few + many, ratios)
 
 
-def updates(width, goal):
+def learning(title, unit, ours, peers):
+    """Each of our entries against the one peer."""
+    rival = peers[0].name
+    ratios = [Ratio(f"{entry.name} ÷ {rival}", versus(rival, [entry]).values) for entry in ours]
+    return Row(title, unit, ours + peers, ratios, "Learning")
+
+
+def updates(width):
     work = UPDATES | {"hidden": [width, width]}
-    entries = [Entry("stepwire", "learning.updates", work), *each_width("SB3", "peers.sb3_updates", work, "threads")]
-    return Row(f"DQN updates, 2 × {width}", "updates", entries, [versus(goal, "SB3")])
+    peers = each_width("SB3", "peers.sb3_updates", work, "threads")
+    return learning(f"DQN updates, 2 × {width}", "updates", [Entry("stepwire", "learning.updates", work)], peers)
 
 
 def training(count):
-    work, far = TRAINING | {"num_envs": count}, "stepwire 5 ms away"
-    entries = [
-        Entry("stepwire", "learning.training", work),
-        Entry(far, "learning.training", work | {"delay": 0.005}),
-        *each_width("SB3", "peers.sb3_training", work, "threads"),
+    work = TRAINING | {"num_envs": count}
+    ours = [
+        Entry("stepwire on one machine", "learning.training", work),
+        Entry("stepwire 5 ms away", "learning.training", work | {"delay": 0.005}),
     ]
-    targets = [versus(2, "SB3"), versus(0.8, "stepwire", ours=far)]
-    return Row(f"DQN training, CartPole × {count}", "steps", entries, targets)
+    peers = each_width("SB3", "peers.sb3_training", work, "threads")
+    return learning(f"DQN training, CartPole × {count}", "steps", ours, peers)
 
 
 def replay():
-    entries = [Entry("stepwire", "data.prioritised", REPLAY), Entry("cpprb", "peers.cpprb", REPLAY)]
-    return Row("Prioritised replay of a million", "batches", entries, [versus(1, "cpprb")])
+    ours, peer = Entry("stepwire", "data.prioritised", REPLAY), Entry("cpprb", "peers.cpprb", REPLAY)
+    return learning("Prioritised replay of a million", "batches", [ours], [peer])
 
 
-def advice(pairs):
-    return [
-        Entry(name, "data.potentials", {"pairs": pairs, "batch_size": size})
-        for name, size in (("64 states a call", 64), ("one state a call", 1))
+def advice():
+    entries = [
+        Entry(f"{pairs:,} pairs, {size} a call", "data.advice", {"pairs": pairs, "batch_size": size})
+        for pairs in (10_000, 400_000)
+        for size in (1, 64)
     ]
-
-
-def potentials():
-    plain, tuned = "a Python loop", "a tuned Python loop"
-    loops = [
-        Entry(name, "data.potentials_by_loop", {"pairs": 10_000, "tuned": name == tuned}) for name in (plain, tuned)
-    ]
-    many, one = entries = advice(10_000)
-    targets = [versus(1000, plain, ours=many.name), versus(1000, plain, ours=one.name)]
-    return Row("Potentials, 10,000 pairs", "states", entries + loops, [*targets, versus(None, tuned, ours=many.name)])
-
-
-def many_potentials():
-    entries = advice(400_000)
-    memory = Target("MB that a call of 64 allocates", lambda got: got.of(entries[0].name, key="bytes") / 1e6)
-    return Row("Potentials, 400,000 pairs", "states", entries, [memory])
-
-
-def tenfold(what, unit, function, knob, usual, arguments=None):
-    """Ten times the job may take ten times the time, which is to say that the rate holds, and ten times the memory."""
-    small, large = entries = [
-        Entry(f"{n:,} {what}", function, {**(arguments or {}), knob: n}) for n in (usual, 10 * usual)
-    ]
-    targets = [
-        Target("Growth of time", lambda got: 10 * got.median(small) / got.median(large), at_most=10),
-        Target("Growth of memory", lambda got: got.median(large, "bytes") / got.median(small, "bytes"), at_most=10),
-    ]
-    return Row(f"Ten times the {what}", unit, entries, targets)
+    return Row("Action advice", "states", entries, [], "Learning")
 
 
 ROWS = {
     "cartpole-1": cartpole_1(),
     "cartpole-64": cartpole_64(),
+    "cheetah": mujoco("HalfCheetah"),
+    "walker": mujoco("Walker2d"),
+    "pong": pong(preprocessed=False),
+    "pong-preprocessed": pong(preprocessed=True),
+    "sleep": sleepers(),
     "cartpole-4096": cartpole_4096(),
-    "pong": pong(),
-    "atari": atari(),
-    "cheetah": cheetah(),
-    "lane": game("Lane", versus(0.7, "in process")),
-    "keepaway": game(
-        "KeepAway", versus(0.7, "in process"), versus(100, "mpe2"), rivals=[Entry("mpe2", "stepping.mpe2", {})]
-    ),
+    "lane": batched("Lane", "stepwire/Lane-v0", 1024),
+    "keepaway": batched("KeepAway", "stepwire/KeepAway-v0", 1024),
     "clients": clients(),
-    "updates-64": updates(64, 2),
-    "updates-256": updates(256, 1.5),
+    "updates-64": updates(64),
+    "updates-256": updates(256),
     "training-8": training(8),
     "training-64": training(64),
     "replay": replay(),
-    "potentials": potentials(),
-    "potentials-400k": many_potentials(),
-    "scale-envs": tenfold("environments", "steps", "stepping.remote", "count", 32, CARTPOLE),
-    "scale-clients": tenfold("clients", "steps", "stepping.clients", "count", 8, CARTPOLE),
-    "scale-replay": tenfold("transitions in a replay", "added", "data.filling", "size", 100_000),
-    "scale-demos": tenfold("demonstrations", "loaded", "data.demonstrations", "episodes", 10),
+    "advice": advice(),
 }

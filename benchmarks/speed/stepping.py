@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -11,29 +13,24 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector.utils import batch_space
 
 import agent_client
-from benchmarks.speed.footprint import cpu_seconds, pss, wire_bytes
+from benchmarks.speed.footprint import cpu_seconds, metric
 from benchmarks.speed.meter import random_actions
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 from env_service.wire.local_server import LocalServer
 
 
-def remote(meter, env_id, count, workers=1, **arguments):
-    with LocalServer() as server:
-        idle = pss(server.pid)
-        meter.counters = lambda: {"wire_bytes": wire_bytes(server), "server_cpu": cpu_seconds(server.pid)}
-        meter.gauges = lambda: {"bytes": pss(server.pid) - idle}
+def remote(meter, env_id, count, direct, **arguments):
+    module, _, _ = env_id.rpartition(":")
+    with LocalServer(*(["--import", module] if module else [])) as server:
+        place = {"server": server.address, "connection": agent_client.Connection(direct=direct)}
+        meter.gauges = lambda: {"workers": metric(server, "workers")}
         if env_id in PARALLEL_VECTOR_ENTRY_POINTS:
-            _play_worlds(meter, agent_client.make_parallel_vec(env_id, count, server=server.address))
-        elif count == 1:
-            with agent_client.make(env_id, server=server.address) as env:
-                steps = _steps(env)
-                while meter.tick(1):
-                    next(steps)
+            _play_worlds(meter, agent_client.make_parallel_vec(env_id, count, **place))
         else:
-            _play_vector(meter, agent_client.make_vec(env_id, count, server=[server.address] * workers, **arguments))
+            _play(meter, _open(env_id, count, **place, **arguments), count)
 
 
-def local(meter, env_id, count, vectorization_mode="vector_entry_point"):
+def local(meter, env_id, count, vectorization_mode="vector_entry_point", wrappers=(), **arguments):
     if env_id in PARALLEL_VECTOR_ENTRY_POINTS:
         _play_worlds(meter, load_env_creator(PARALLEL_VECTOR_ENTRY_POINTS[env_id])(num_worlds=count))
         return
@@ -41,52 +38,50 @@ def local(meter, env_id, count, vectorization_mode="vector_entry_point"):
         import ale_py
 
         gymnasium.register_envs(ale_py)
-    _play_vector(meter, gymnasium.make_vec(env_id, count, vectorization_mode=vectorization_mode))
+    if vectorization_mode == "async":
+        os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # As in our workers, so that its processes do not crowd each other.
+    wrappers = [partial(getattr(gymnasium.wrappers, name), **settings) for name, settings in wrappers]
+    _play(meter, gymnasium.make_vec(env_id, count, vectorization_mode, wrappers=wrappers, **arguments), count)
 
 
-def mpe2(meter):
-    from mpe2 import simple_push_v3
-
-    env = simple_push_v3.parallel_env()
-    env.reset(seed=0)
-    actions = itertools.cycle(random_actions(gymnasium.spaces.Dict({s: env.action_space(s) for s in env.agents})))
-    while meter.tick(1):
-        env.step(next(actions))
-        if not env.agents:
-            env.reset()
-
-
-def clients(meter, env_id, count):
-    """Each client is a process with one environment, which it steps as fast as it can."""
+def clients(meter, env_id, count, processes, direct):
+    """Each process steps a session of `count` environments as fast as it can. Costs are for one call of `step`."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "agent_client.remote.factory"])
     with LocalServer() as server:
-        idle = pss(server.pid)
+
+        def totals():
+            # The server hears of a direct channel's bytes late, so only gRPC's can be put down to a turn.
+            sizes = {} if direct else {"wire_bytes": metric(server, "sent_bytes_total|received_bytes_total")}
+            return sizes | cpu_seconds(server)
+
         pipes = []
-        for _ in range(count):
+        for _ in range(processes):
             ours, theirs = context.Pipe()
-            context.Process(target=_client, args=(theirs, env_id, server.address), daemon=True).start()
+            context.Process(target=_client, args=(theirs, env_id, count, server.address, direct), daemon=True).start()
             theirs.close()
             pipes.append(ours)
         for pipe in pipes:
             pipe.recv()
         meter.send({})
         while seconds := meter.next_turn():
-            server_cpu = cpu_seconds(server.pid)
+            before = totals()
             start = time.monotonic() + 0.05  # By then all have been told.
             for pipe in pipes:
                 pipe.send((start, start + seconds))
             ends, cpu = zip(*(pipe.recv() for pipe in pipes), strict=True)
-            steps = np.array([len(times) for times in ends])
+            calls = np.array([len(times) for times in ends])
+            costs = {name: (total - before[name]) / calls.sum() for name, total in totals().items()}
+            costs["cpu"] = sum(cpu) / calls.sum()
             p50, p99 = np.percentile(np.concatenate([np.diff(times, prepend=start) for times in ends]), [50, 99])
-            rate, slowest = steps.sum() / (max(times[-1] for times in ends) - start), steps.min() / steps.mean()
-            costs = {"cpu": sum(cpu) / steps.sum(), "bytes": pss(server.pid) - idle}
-            costs["server_cpu"] = (cpu_seconds(server.pid) - server_cpu) / steps.sum()
-            meter.send({"rate": rate, "p50": p50, "p99": p99, "slowest": slowest, **costs})
+            rate = count * calls.sum() / (max(times[-1] for times in ends) - start)
+            meter.send({"rate": rate, "p50": p50, "p99": p99, "slowest": calls.min() / calls.mean(), **costs})
 
 
-def _client(pipe, env_id, address):
-    with agent_client.make(env_id, server=address) as env:
+def _client(pipe, env_id, count, address, direct):
+    with contextlib.closing(
+        _open(env_id, count, server=address, connection=agent_client.Connection(direct=direct))
+    ) as env:
         steps = _steps(env)
         next(steps)
         pipe.send(None)
@@ -100,21 +95,26 @@ def _client(pipe, env_id, address):
             pipe.send((ends, time.process_time() - cpu))
 
 
+def _open(env_id, count, **arguments):
+    return agent_client.make(env_id, **arguments) if count == 1 else agent_client.make_vec(env_id, count, **arguments)
+
+
 def _steps(env):
+    """Yields once when it is ready, and then after each step."""
+    actions, is_single = random_actions(env.action_space), not isinstance(env, gymnasium.vector.VectorEnv)
     env.reset(seed=0)
-    for action in itertools.cycle(random_actions(env.action_space)):
-        _, _, terminated, truncated, _ = env.step(action)
-        if terminated or truncated:
-            env.reset()
+    for action in itertools.cycle(actions):
         yield
+        _, _, terminated, truncated, _ = env.step(action)
+        if is_single and (terminated or truncated):
+            env.reset()
 
 
-def _play_vector(meter, envs):
-    with contextlib.closing(envs):
-        actions = itertools.cycle(random_actions(envs.action_space))
-        envs.reset(seed=0)
-        while meter.tick(envs.num_envs):
-            envs.step(next(actions))
+def _play(meter, env, count):
+    with contextlib.closing(env):
+        for _ in _steps(env):
+            if not meter.tick(count):
+                return
 
 
 def _play_worlds(meter, worlds):
