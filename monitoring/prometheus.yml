@@ -10,4 +10,5 @@ scrape_configs:
       - targets: ["server-1:9464", "server-2:9464"]
   - job_name: stepwire-client
     dns_sd_configs:
+      # AAAA on a network with no IPv4. With both types, a dual-stack client would be counted twice.
       - {names: [clients], type: A, port: 9464, refresh_interval: 5s}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-_SEARCHED = os.pathsep.join([str(Path(__file__).parent.parent / ".tools/bin"), os.environ.get("PATH", "")])
+_SEARCHED = os.pathsep.join([str(Path(__file__).parent.parent / ".tools/bin"), os.environ.get("PATH", ""), "/usr/sbin"])
 
 
-def tool(name):
+def tool(name, remedy="run `make tools`"):
     """The program's path. Without it the test is skipped, which CI counts as a failure."""
-    return shutil.which(name, path=_SEARCHED) or pytest.skip(f"{name} is not installed: run `make tools`")
+    return shutil.which(name, path=_SEARCHED) or pytest.skip(f"{name} is not installed: {remedy}")

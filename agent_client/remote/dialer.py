@@ -17,11 +17,12 @@ from agent_client.errors import (
 )
 from agent_client.remote.connection import Connection
 from agent_client.remote.embedded import private_advice
-from agent_client.remote.failures import NoWorld, to_exception
-from agent_client.remote.replicas import Replicas, Target, shun
+from agent_client.remote.failures import to_exception
+from agent_client.remote.replicas import Replicas, Target
+from agent_client.remote.rounds import Round
 from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
-from env_service.wire.grpc_client import DroppedAfterHandshake
+from env_service.wire.grpc_client import StreamReset
 from env_service.wire.journal import Journal
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
@@ -31,6 +32,7 @@ from env_service.wire.v1.value_pb2 import Value
 SLOW_REQUEST_SECONDS = 600.0
 _ASSUMED_STEP_SECONDS = _REPLAYED_STEP_SECONDS = 30.0
 _FREE_REPLAYS = 5
+_TRIES_AT_A_BALANCER = 8
 
 _FIRST_PAUSES, _LONGEST_PAUSE = (0.05, 0.1, 0.2), 0.4
 _NO_CREDENTIALS = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
@@ -45,6 +47,8 @@ class Rebuilt:
     observation: Value = field(default_factory=Value)
     skipped: bool = False
     """It left out steps, so the session is good only for a reset with a seed."""
+    refused: bool = False
+    """The server did not run it at all."""
 
 
 @dataclass(frozen=True)
@@ -70,31 +74,32 @@ class Dialer:
         come back. The time that replays take does not count, unless they keep being cut off.
         """
         deadline, replays = time.monotonic() + timeout, list[float]()
-        for pause in itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE)):
-            problems: dict[str, str] = {}
-            refusals: list[StepwireError] = []
-            for target, open_request in self._attempts(problems, refusals):
-                # Ours refuse a session while they drain, and a load balancer may have another behind the address.
+        for number, pause in enumerate(itertools.chain(_FIRST_PAUSES, itertools.repeat(_LONGEST_PAUSE))):
+            round_ = Round(is_first=not number)
+            if leaving and leaving.opened.server_id:
+                round_.avoided.add(leaving.opened.server_id)
+            for target, open_request in self._attempts(round_):
+                # A server without an id may take a session while it drains.
                 if leaving and target.address == leaving.address and not leaving.opened.server_id:
                     continue
                 try:
-                    return self._try(target, open_request, journal, reseeding, replays)
-                except NoWorld:
-                    continue
-                except ServerUnavailable as error:
-                    shun(target.address)
-                    problems[target.address] = str(error)
-                except (LimitError, InputError, AccessDenied) as error:
-                    refusals.append(error)
-            may_pass = problems or any(isinstance(each, LimitError | DroppedAfterHandshake) for each in refusals)
-            if refusals and not (recovering and may_pass):
-                raise refusals[0]
+                    stream = self._open(target, open_request, round_)
+                    if not journal or (journal.checksums is None and not journal.gaps):
+                        return stream, Rebuilt()
+                    rebuilt = self._replay(stream, journal, reseeding, replays)
+                    # gRPC ends a stream whose message is too large.
+                    return self._open(
+                        target, open_request, round_
+                    ) if rebuilt.refused and stream.has_ended else stream, rebuilt
+                except (ServerUnavailable, LimitError, InputError, AccessDenied) as error:
+                    round_.note(target.address, error)
+            if round_.refusals and not (recovering and round_.may_pass()):
+                raise round_.refusals[0]
             if time.monotonic() + pause > deadline + sum(replays[:_FREE_REPLAYS]):
                 break
             time.sleep(pause)
-        causes = "; ".join([*problems.values(), *(str(refusal).rstrip(".") for refusal in refusals)])
         raise ServerUnavailable(
-            f"No server took {self.open_request.env_id} at {self.replicas} within {timeout:g} s: {causes}. "
+            f"No server took {self.open_request.env_id} at {self.replicas} within {timeout:g} s: {round_.causes()}. "
             "Check the address, or start one with `env-service serve`."
         )
 
@@ -103,52 +108,62 @@ class Dialer:
             error.message += private_advice(error)
         return to_exception(error, env_id, stream.address, opening=opening)
 
-    def _attempts(
-        self, problems: dict[str, str], refusals: list[StepwireError]
-    ) -> Iterator[tuple[Target, pb.OpenRequest]]:
-        """One round: where to ask, and for what. `refusals` grows as the round goes on."""
-        return ((target, self.open_request) for target in self.replicas.targets(self.preferred, problems))
+    def _attempts(self, round_: Round) -> Iterator[tuple[Target, pb.OpenRequest]]:
+        """Where to ask, and for what. `round_` holds what has come of each attempt by the time of the next."""
+        targets = self.replicas.targets(self.preferred, round_.problems)
+        # A server that is full or draining may be one of several behind a load balancer. Later rounds ask again anyway.
+        for _ in range(_TRIES_AT_A_BALANCER if round_.is_first else 1):
+            again = []
+            for target in targets:
+                yield target, self.open_request
+                if round_.answered_by:
+                    again.append(target)
+            targets = again
 
-    def _try(
-        self,
-        target: Target,
-        open_request: pb.OpenRequest,
-        journal: Journal | None,
-        reseeding: bool,
-        replays: list[float],
-    ) -> tuple[Stream, Rebuilt]:
-        """Adds the seconds that its replay took to `replays`."""
+    def _open(self, target: Target, open_request: pb.OpenRequest, round_: Round) -> Stream:
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
-        stream, request = (
-            Stream(Callee(target.address, access, target.authority, target.token)),
-            copy.deepcopy(open_request),
-        )
+        request = copy.deepcopy(open_request)
         request.max_log_bytes, request.accept_parts = self.connection.max_log_bytes, True
+        if request.HasField("seat"):
+            request.seat.dialed_address = target.address
+        request.avoid_servers.extend(round_.avoided)
+        round_.answered_by, round_.at_own_address = "", False
+        stream = Stream(Callee(target.address, access, target.authority, target.token))
         try:
             timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS
-            self._check("open", stream.open(request, timeout, try_direct=self.connection.direct), stream)
-            if not journal or (journal.checksums is None and not journal.gaps):
-                return stream, Rebuilt()
-            started = time.monotonic()
-            try:
-                return stream, self._replay(stream, journal, reseeding)
-            finally:
-                replays.append(time.monotonic() - started)
+            response = stream.open(request, timeout, try_direct=self.connection.direct)
+            round_.answered_by, round_.at_own_address = response.error.server_id, response.error.at_own_address
+            self._check("open", response, stream)
         except BaseException:
             stream.close()
             raise
+        return stream
 
-    def _replay(self, stream: Stream, journal: Journal, reseeding: bool) -> Rebuilt:
+    def _replay(self, stream: Stream, journal: Journal, reseeding: bool, replays: list[float]) -> Rebuilt:
+        """Adds the seconds that it took to `replays`. It closes the stream if it raises."""
+        started = time.monotonic()
+        try:
+            return self._restore(stream, journal, reseeding)
+        except BaseException:
+            stream.close()
+            raise
+        finally:
+            replays.append(time.monotonic() - started)
+
+    def _restore(self, stream: Stream, journal: Journal, reseeding: bool) -> Rebuilt:
         request = pb.SessionRequest(restore=journal.to_request())
         request.restore.before_seeded_reset = reseeding
         timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS + _REPLAYED_STEP_SECONDS * len(request.restore.log)
         try:
             stream.send(request.SerializeToString())
             restored = self._check("restore", stream.receive(timeout), stream).restore
+        except StreamReset:
+            stream.check_proxy_limit()
+            raise
         except (ProtocolError, LimitError, RemoteError) as error:
             reason = f"the server did not replay it ({str(error).rstrip('.')})"
-            restored = pb.RestoreResponse(failures=dict.fromkeys(range(journal.slots), reason))
+            return Rebuilt(dict.fromkeys(range(journal.slots), reason) | journal.gaps, refused=True)
         skipped = reseeding and restored.skipped
         return Rebuilt({} if skipped else journal.compare(restored), restored.observation, skipped)
 

@@ -1,17 +1,11 @@
 """The session of one seat in a shared world. The world is rebuilt from all its seats' histories, not from a journal."""
 
-import copy
 import os
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-
-from xxhash import xxh3_64_intdigest
 
 from agent_client.errors import EpisodeLost, InputError, StepwireError
-from agent_client.remote.dialer import Dialer
-from agent_client.remote.replicas import Target
+from agent_client.remote.seat_dialer import SeatDialer
 from agent_client.remote.session import Session
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
@@ -20,24 +14,6 @@ from env_service.wire.v1.world_pb2 import PlayedTurn, SeatHistory, Turn
 # A seat whose agent has left the game waits for the others to finish it. The server's turn timeout ends a stall.
 _RESET_WAIT_SECONDS = 86_400.0
 _TURN_OVERHEAD = 128
-
-
-@dataclass(frozen=True)
-class SeatDialer(Dialer):
-    def _attempts(
-        self, problems: dict[str, str], refusals: list[StepwireError]
-    ) -> Iterator[tuple[Target, pb.OpenRequest]]:
-        """Look for the world everywhere before making it, so that a returning replica cannot split its players."""
-        world = self.open_request.seat.world
-        ranked = sorted(
-            self.replicas.targets(None, problems), key=lambda t: xxh3_64_intdigest(f"{world}@{t.address}".encode())
-        )
-        creating = copy.deepcopy(self.open_request)
-        creating.seat.create = True
-        if len(ranked) > 1:
-            yield from ((target, self.open_request) for target in ranked)
-        # A replica that refuses may hold the world.
-        yield from ((target, creating) for target in ranked if not refusals)
 
 
 class History:
@@ -124,6 +100,9 @@ class SeatSession(Session):
             return super()._recover()
         finally:
             history.Clear()
+
+    def _drop_log(self, reason: str) -> None:
+        self._history.clear()
 
     def _move_off_draining_server(self, request: pb.SessionRequest) -> None:
         """Between episodes, since the world cannot be tried out elsewhere first. The server sends the others after."""

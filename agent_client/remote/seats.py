@@ -12,7 +12,8 @@ from agent_client.remote import requests
 from agent_client.remote.connection import Connection
 from agent_client.remote.env import RemoteEnv
 from agent_client.remote.replicas import Replicas
-from agent_client.remote.seat_session import SeatDialer, SeatSession
+from agent_client.remote.seat_dialer import SeatDialer
+from agent_client.remote.seat_session import SeatSession
 from agent_client.remote.vector import RemoteBatchedEnv, RemoteVectorEnv, Step
 from env_service.wire.lost import lost_step
 from env_service.wire.v1 import environment_pb2 as pb

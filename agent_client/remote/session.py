@@ -13,6 +13,7 @@ from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
 from agent_client.remote.replicas import shun
 from agent_client.remote.stats import RemoteStats
+from env_service.wire.grpc_client import ProxyLimit, StreamReset
 from env_service.wire.journal import Journal
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_LOSSES = 5
 """How often one request may lose its worker or server through no visible fault of its own."""
 
-_SECONDS_BETWEEN_MOVES = 0.5
+_FIRST_MOVE_PAUSE, _LONGEST_MOVE_PAUSE = 0.5, 8.0
 _ABANDONING_FORMS = (pb.FORM_VECTOR, pb.FORM_BATCHED, pb.FORM_PARALLEL_VECTOR)
 
 
@@ -49,6 +50,7 @@ class Session:
         self._payload: bytes | None = None  # the pending request, if it is on its way
         self._sent_at = 0.0
         self._move_at: float | None = None
+        self._move_pause = _FIRST_MOVE_PAUSE
         self._unmovable = False
         self._loss_reported = False
         self._cause = ""
@@ -94,6 +96,9 @@ class Session:
             self._pending = None
             raise
         except BaseException as error:
+            # A request that is too large by itself costs no episode.
+            if isinstance(error, ProxyLimit) and (not self._payload or len(self._payload) < self.journal.size):
+                self._drop_log(f"its replay is too large. {str(error).rstrip('.')}")
             self.interrupt(error)
             self.cancel(f"the last request ended in {type(error).__name__}")
             raise
@@ -199,6 +204,8 @@ class Session:
                 if stream is None:
                     raise
                 losses, cause = losses + 1, str(error)
+                if isinstance(error, StreamReset) and losses > 1:  # The first only shows that the stream was old.
+                    stream.check_proxy_limit()
                 if not gave_up:
                     shun(stream.address)
                 if not self.dialer.connection.recover:
@@ -207,6 +214,10 @@ class Session:
                     message = f"{self.opened.env_id} was cut off {losses} times at the same request. Last, {cause}."
                     raise EnvironmentCrashed(message) from None
             self._hang_up(cause)
+
+    def _drop_log(self, reason: str) -> None:
+        """So that a reset can go through."""
+        self.journal.give_up(reason, keep_marks=not self.journal.gaps)
 
     def _extra_timeout(self, request: pb.SessionRequest) -> float:
         """Seconds to wait beyond those that a step gets."""
@@ -245,8 +256,7 @@ class Session:
     def _move_off_draining_server(self, request: pb.SessionRequest) -> None:
         """Leave only for a session that is known to be good. Until then the old server still answers."""
         starting_over = request.HasField("reset") and all(request.reset.mask)
-        due = not self._unmovable and time.monotonic() >= (self._move_at or 0)
-        if not self._stream or not (starting_over or due):
+        if not self._stream or time.monotonic() < (self._move_at or 0) or (self._unmovable and not starting_over):
             return
         old = self._stream
         with contextlib.suppress(StepwireError):
@@ -259,10 +269,13 @@ class Session:
                 return
             stream.close()
             self._unmovable = True
-        self._move_at = time.monotonic() + _SECONDS_BETWEEN_MOVES
+            return
+        self._move_at = time.monotonic() + self._move_pause
+        self._move_pause = min(2 * self._move_pause, _LONGEST_MOVE_PAUSE)
 
     def _adopt(self, stream: Stream, rebuilt: Rebuilt) -> None:
         self._stream, self._skipped, self._move_at, self._unmovable = stream, rebuilt.skipped, None, False
+        self._move_pause = _FIRST_MOVE_PAUSE
         self.stats.recoveries += 1
         for reason in dict.fromkeys(rebuilt.lost.values()):
             log.warning("An episode of %s could not be rebuilt: %s.", self.opened.env_id, reason)

@@ -1,6 +1,7 @@
 """A client's Prometheus endpoint."""
 
 import logging
+import socket
 from collections.abc import Mapping
 
 from prometheus_client import (
@@ -33,7 +34,7 @@ class Exporter:
         self._server = None
         if port is not None:
             try:
-                self._server, _ = start_http_server(port, host, self.registry)
+                self._server, _ = start_http_server(port, _bound(host), self.registry)
             except OSError as error:
                 raise InputError(
                     f"Cannot serve metrics on {join_address(host, port)}: {error.strerror}. "
@@ -65,3 +66,10 @@ class Exporter:
             labels = (*LABELS, "seat") if metric.by_seat else LABELS
             self._families[key] = kind(metric.name, metric.help, labels, registry=self.registry)
         return self._families[key].labels(*self._labels, *seat)
+
+
+def _bound(host: str) -> str:
+    """As for a server, either wildcard is every address of the families that the machine has."""
+    if host not in ("0.0.0.0", "::"):
+        return host
+    return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"

@@ -18,6 +18,11 @@ class Refusal(Exception):
         self.reason = reason
         self.code = code
 
+    @property
+    def is_local(self) -> bool:
+        """Whether a replica with the same settings might take the session."""
+        return self.reason not in ("bad_request", "envs_per_session")
+
 
 class Admission:
     def __init__(self, settings: Serve, metrics: ServerMetrics) -> None:

@@ -69,7 +69,7 @@ def serve(settings: Serve) -> None:
         )
         running.callback(probes.shutdown)
 
-        service = EnvironmentService(pool, admission, metrics, settings)
+        service = EnvironmentService(pool, admission, metrics, settings, server.address)
         server.grpc.add_generic_rpc_handlers([service.handler()])
         reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server.grpc)
         server.start()

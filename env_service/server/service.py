@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from env_service.host.frames import Kind
 from env_service.host.pool import NoRoom, Pool
 from env_service.host.process import Worker, WorkerLost, always
 from env_service.server.admission import Admission, Refusal
+from env_service.server.identity import Identity
 from env_service.server.metrics import ServerMetrics
 from env_service.server.settings import Serve
 from env_service.server.stream import SessionStream
@@ -30,13 +30,13 @@ Ask = Callable[[bytes, float], Frame]
 
 
 class EnvironmentService:
-    def __init__(self, pool: Pool, admission: Admission, metrics: ServerMetrics, settings: Serve) -> None:
+    def __init__(self, pool: Pool, admission: Admission, metrics: ServerMetrics, settings: Serve, address: str) -> None:
         self._pool = pool
         self._admission = admission
         self._metrics = metrics
         self._settings = settings
-        self._worlds = WorldRouter(pool, settings.step_timeout)
-        self._server_id = secrets.token_hex(8)
+        self._identity = Identity(address)
+        self._worlds = WorldRouter(pool, settings.step_timeout, self._identity.id)
         self._stream_numbers = itertools.count(1)
         self._direct: set[Worker] = set()
         self._listing = b""
@@ -72,6 +72,10 @@ class EnvironmentService:
         try:
             opening = _read_open(first)
             stream.expect_heartbeats(self._settings.client_timeout if opening.accept_heartbeats else None)
+            if self._admission.draining and opening.HasField("seat"):
+                self._worlds.evict_unstarted(opening.seat.world)
+            if self._identity.id in opening.avoid_servers:
+                raise Refusal(None, "its client asked for another", pb.ERROR_CODE_UNAVAILABLE)
             with contextlib.ExitStack() as held:
                 held.enter_context(self._admission.session())
                 held.enter_context(self._admission.environments(opening.num_envs or 1))
@@ -83,7 +87,7 @@ class EnvironmentService:
                         self._metrics.traffic, pb.SessionResponse.FromString(answer.payload).open.env_id
                     )
                     traffic.count(first, answer, 0)
-                    ours = pb.OpenResponse(server_id=self._server_id, heartbeats=opening.accept_heartbeats)
+                    ours = pb.OpenResponse(server_id=self._identity.id, heartbeats=opening.accept_heartbeats)
                     stream.send(answer.payload + pb.SessionResponse(open=ours).SerializeToString())
                     if worker and answer.kind == Kind.DIRECT:
                         self._follow(stream, worker, traffic)
@@ -95,12 +99,17 @@ class EnvironmentService:
         except Refusal as refusal:
             if refusal.reason:
                 self._metrics.refusals.labels(refusal.reason).inc()
-            stream.send(_error(refusal.code, str(refusal)))
+            stream.send(_error(refusal.code, str(refusal)) + (self._signature(opening) if refusal.is_local else b""))
         except NoRoom as error:
             self._metrics.refusals.labels("resources").inc()
-            stream.send(_error(pb.ERROR_CODE_LIMIT, str(error)))
+            stream.send(_error(pb.ERROR_CODE_LIMIT, str(error)) + self._signature(opening))
         except WorkerLost as lost:
             stream.send(_error(lost.code, str(lost)))
+
+    def _signature(self, opening: pb.OpenRequest) -> bytes:
+        """To join to a refusal that another replica might not make."""
+        own = self._identity.listens_at(opening.seat.dialed_address)
+        return pb.SessionResponse(error=pb.Error(server_id=self._identity.id, at_own_address=own)).SerializeToString()
 
     def _relay(self, stream: SessionStream, ask: Ask, traffic: EnvTraffic) -> None:
         while (request := stream.receive()) is not None:

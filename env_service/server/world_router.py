@@ -24,11 +24,12 @@ class RoutedWorld:
         self.starting = threading.Lock()
         self.mailboxes: dict[int, queue.SimpleQueue[bytes]] = {}
         self.connected: dict[int, Wanted] = {}
-        self.evicted = False
+        self.evicted = self.has_stepped = False
 
     def exchange(self, frame: Frame, timeout: float, wanted: Wanted) -> Frame:
         assert self.worker is not None
         answer = self.worker.exchange(frame, timeout, wanted)
+        self.has_stepped |= answer.steps > 0
         for stream, response in unpack_responses(answer.payload):
             if (mailbox := self.mailboxes.get(stream)) is not None:
                 mailbox.put(response)
@@ -52,11 +53,17 @@ class RoutedWorld:
 
 
 class WorldRouter:
-    def __init__(self, pool: Pool, timeout: float) -> None:
+    def __init__(self, pool: Pool, timeout: float, server_id: str) -> None:
         self._pool = pool
+        self._server_id = server_id
         self._timeout = timeout
         self._by_name: dict[str, RoutedWorld] = {}
         self._lock = threading.Lock()  # never held while a worker starts or stops, which would hold up other worlds
+
+    def evict_unstarted(self, name: str) -> None:
+        """A player that a draining server refuses makes the world elsewhere, so those who wait for it must follow."""
+        if (world := self._by_name.get(name)) and not world.has_stepped:
+            world.evicted = True
 
     @contextlib.contextmanager
     def seat(self, opening: pb.OpenRequest, stream: int, connected: Wanted) -> Iterator[RoutedWorld]:
@@ -67,7 +74,7 @@ class WorldRouter:
         with self._lock:
             world = self._by_name.get(name)
             if world is None or (world.worker and world.worker.lost):
-                if not asked.create:
+                if not asked.create or asked.create_on not in ("", self._server_id):
                     raise Refusal(None, f"There is no world {name!r} here.", pb.ERROR_CODE_NO_WORLD)
                 world = self._by_name[name] = RoutedWorld()
             world.mailboxes[stream], world.connected[stream] = queue.SimpleQueue(), connected

@@ -24,6 +24,14 @@ class DroppedAfterHandshake(AccessDenied):
     """All that gRPC shows of a refused client certificate. A server that dies at that moment looks the same."""
 
 
+class StreamReset(ServerUnavailable):
+    """All that nginx shows of a stream that has passed its size limit. A server that dies behind it looks the same."""
+
+
+class ProxyLimit(LimitError):
+    """A proxy refuses a request's body of this size, and a session's whole stream is one body."""
+
+
 def keepalive_options(silence_seconds: float) -> list[tuple[str, Any]]:
     """For either end: hang up on a peer that has answered no ping for this long."""
     timeout = int((silence_seconds - PING_INTERVAL_SECONDS) * 1000)
@@ -67,13 +75,23 @@ def explain(error: grpc.RpcError, address: str, access: ClientAccess) -> Stepwir
     if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
         return AccessDenied(f"{address} refused access. {details} Set --token-file or $STEPWIRE_TOKEN_FILE.")
     if code == grpc.StatusCode.RESOURCE_EXHAUSTED and _TOO_LARGE.search(details):
-        return LimitError(f"A message to or from {address} is past the message size limit: {details}.")
+        remedy = "A server other than stepwire's takes 4 MiB, unless it sets `grpc.max_receive_message_length`."
+        return LimitError(f"A message to or from {address} is past the message size limit: {details}. {remedy}")
     if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
         return ServerUnavailable(f"{address} is full ({details})")
     if code == grpc.StatusCode.UNIMPLEMENTED:
         return ProtocolError(f"{address} speaks gRPC, but does not offer this stepwire service.")
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return ServerUnavailable(f"{address} did not answer in time")
+    if re.search(r"status: 413\b", details):
+        return ProxyLimit(
+            f"A proxy at {address} limits the size of a request (HTTP 413), and counts all of a session as one. "
+            "Lift that limit: in nginx, set `client_max_body_size 0`."
+        )
+    if status := re.search(r"header with status: (50[234])", details):
+        return ServerUnavailable(f"the proxy at {address} reached no server (HTTP {status[1]})")
+    if code == grpc.StatusCode.INTERNAL and "RST_STREAM" in details:
+        return StreamReset(f"{address} reset the stream, as a proxy does at a limit or when it loses its server")
     cause = re.sub(r"^[A-Z_]+: ", "", details.rpartition("last error: ")[2])
     if "failed to connect" not in details:
         return ServerUnavailable(f"the connection to {address} broke ({cause or code.name})")

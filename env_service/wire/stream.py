@@ -11,6 +11,7 @@ import weakref
 from env_service.wire import direct
 from env_service.wire.calls import Call, Callee, start_call
 from env_service.wire.errors import LimitError, ProtocolError, ServerUnavailable, StepwireError
+from env_service.wire.grpc_client import ProxyLimit
 from env_service.wire.heartbeats import ANNOUNCED_BYTES, HEARTBEAT, announcement, is_heartbeat, seconds_to_cross
 from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB, SERVER_SILENCE_SECONDS
 from env_service.wire.link import Frame, Link
@@ -24,6 +25,7 @@ _SILENT_SECONDS = SERVER_SILENCE_SECONDS - 2
 _ASKING_SECONDS = 3.0
 _SEND_SECONDS = 600.0
 _MAX_UNREAD = 16
+_FRAMING_BYTES = 1024  # ample for the heartbeats and headers of a stream's first few messages
 
 
 class _Inbox:
@@ -68,7 +70,7 @@ class Stream:
         self._inbox = _Inbox(self._call, callee.address)
         self._direct: list[Link] = []  # at most one; the finaliser shares the list
         self.close = weakref.finalize(self, _hang_up, self._call, self._direct)
-        self._max_request_bytes = 0
+        self._max_request_bytes = self._sent_bytes = 0
         self._expects_heartbeats = self._receiving = False
         self._timeout, self._deadline = 0.0, math.inf
         _streams.add(self)
@@ -76,6 +78,10 @@ class Stream:
     @property
     def is_direct(self) -> bool:
         return bool(self._direct)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._inbox.ended
 
     def open(self, request: pb.OpenRequest, timeout: float, *, try_direct: bool) -> pb.SessionResponse:
         """Send `open`, and take up heartbeats and a direct channel if the server offers them."""
@@ -111,6 +117,7 @@ class Stream:
             if self._inbox.has_heartbeats:
                 self._call.send(announcement(len(request)))
             self._inbox.silence = -seconds_to_cross(len(request))
+        self._sent_bytes += len(request)
         self._call.send(request)
 
     def receive(self, timeout: float) -> pb.SessionResponse:
@@ -124,6 +131,18 @@ class Stream:
             return parse(pb.SessionResponse, self._take_from_inbox())
         finally:
             self._receiving = False
+
+    def check_proxy_limit(self) -> None:
+        """For a young stream that was reset: raise ProxyLimit if that was for the amount that it had sent.
+
+        A proxy can say so only while it has not begun to answer, so this sends as much again in a call of its own.
+        """
+        size = self._sent_bytes + _FRAMING_BYTES
+        try:
+            list_environments(self._callee, _ASKING_SECONDS + min(seconds_to_cross(size), _SILENT_SECONDS), size)
+        except StepwireError as error:
+            if isinstance(error, ProxyLimit):
+                raise
 
     def finish(self) -> None:
         """Close, after a short wait for the server to free the session, so that its slot can be taken again at once."""
@@ -189,10 +208,10 @@ class Stream:
             raise EOFError
 
 
-def list_environments(callee: Callee, timeout: float = 10.0) -> pb.ListEnvironmentsResponse:
+def list_environments(callee: Callee, timeout: float = 10.0, padding: int = 0) -> pb.ListEnvironmentsResponse:
     call = start_call(callee, f"/{SERVICE}/ListEnvironments")
     try:
-        call.send(b"")
+        call.send(pb.ListEnvironmentsRequest(padding=bytes(padding)).SerializeToString())
         call.send(None)
         answer = _Inbox(call, callee.address).responses.get(timeout=timeout)
     except queue.Empty:

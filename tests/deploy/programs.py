@@ -29,10 +29,12 @@ def output_of(name, *arguments, given=None):
 class Program:
     """A process that is killed when its `with` ends."""
 
-    def __init__(self, log, *command):
+    def __init__(self, log, *command, **options):
         self.log = log
         with log.open("wb") as file:
-            self.process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=file, stderr=file, **options
+            )
 
     def __enter__(self):
         return self

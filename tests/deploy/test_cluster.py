@@ -11,6 +11,7 @@ import yaml
 from env_service.wire.endpoints import split_address
 from tests.deploy.manifests import BUILDS, K8S, objects, pods, rendered, scrape_config
 from tests.deploy.programs import Program, Prometheus, free_ports, output_of
+from tests.servers import eventually
 from tests.tools import tool
 
 
@@ -49,7 +50,7 @@ class Cluster:
                 "service-account-issuer": self.url,
                 "service-account-key-file": folder / "key.pem",
                 "service-account-signing-key-file": folder / "key.pem",
-                "service-cluster-ip-range": "192.0.2.0/24",  # Only numbers to hand out: nothing routes them.
+                "service-cluster-ip-range": "192.0.2.0/24,2001:db8::/112",  # Only numbers: nothing routes them.
                 "disable-admission-plugins": "ServiceAccount",  # It waits for a controller that we do not run.
                 "watch-cache": "false",
             },
@@ -123,18 +124,35 @@ def check_admission(cluster):
     assert "job.batch/run-guided created" not in cluster.kubectl("apply", "-k", K8S / "overlays/monitoring")
 
 
-def check_discovery(cluster, server):
+def check_operator_rights(cluster):
+    """kube-prometheus's account can find our pods because of the overlay, and gains nothing else."""
+
+    def may(*what):
+        try:
+            return cluster.kubectl("auth", "can-i", *what, "--as=system:serviceaccount:monitoring:prometheus-k8s")
+        except AssertionError as error:
+            return str(error)
+
+    assert may("list", "pods").startswith("no")
+    cluster.apply(list(objects("overlays/operator", "Role").values()))
+    cluster.apply(list(objects("overlays/operator", "RoleBinding").values()))
+    eventually(lambda: all(may(verb, "pods") == "yes\n" for verb in ("get", "list", "watch")))
+    for what in (["get", "secrets"], ["delete", "pods"], ["list", "pods", "--namespace=default"]):
+        assert may(*what).startswith("no")
+
+
+def check_discovery(cluster, by_ip):
     """With only its own account's rights, Prometheus finds the pods and names their jobs as the alerts expect."""
     templates = pods("overlays/monitoring")
-    for name in ("server", "run-guided", "grafana"):
-        pod = pod_of(name, templates[name])
+    for name, ip in {"server": "::1", "run-guided": "127.0.0.1", "grafana": "127.0.0.1"}.items():
+        pod, server = pod_of(name, templates[name]), by_ip[ip]
         # There is no node. Each pod is said to run on loopback, where a real server answers for it.
         for port in pod["spec"]["containers"][0]["ports"]:
             port["containerPort"] = split_address(server.address if port["name"] == "grpc" else server.metrics_address)[
                 1
             ]
         cluster.apply([pod])
-        status = {"status": {"phase": "Running", "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}}
+        status = {"status": {"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}]}}
         cluster.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "--patch", json.dumps(status))
 
     token = cluster.kubectl("create", "token", templates["prometheus"]["spec"]["serviceAccountName"]).strip()
@@ -156,4 +174,5 @@ def test_a_real_api_server_admits_every_overlay_and_prometheus_finds_the_pods(tm
     with ExitStack() as stack:
         cluster = Cluster(tmp_path, stack)
         check_admission(cluster)
-        check_discovery(cluster, start_server())
+        check_operator_rights(cluster)
+        check_discovery(cluster, {ip: start_server("--host", ip) for ip in ("127.0.0.1", "::1")})

@@ -1,14 +1,16 @@
 """What an API server does not check: that the objects agree with each other, and with our commands."""
 
+import contextlib
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from agent_client.telemetry.exporter import Exporter
 from env_service.wire.endpoints import split_address
 from tests.deploy.commands import meaning_of
 from tests.deploy.manifests import BUILDS, objects, pods, scrape_config
-from tests.deploy.programs import ROOT, fetch
+from tests.deploy.programs import ROOT, fetch, free_ports
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 IMAGES = {f"stepwire-{target}:{VERSION}": target for target in ("server", "trainer")}
@@ -131,6 +133,15 @@ def test_servers_are_scaled_protected_and_given_time_to_drain(start_server):
     server = start_server()
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         assert fetch(f"http://{server.metrics_address}{container[probe]['httpGet']['path']}") == "ok\n"
+
+
+def test_the_metrics_host_that_clients_are_given_answers_on_both_ip_families():
+    arguments = (word for _, _, container, _ in ours("everything") for word in container["args"])
+    (host,) = {word.partition("=")[2] for word in arguments if word.startswith("--metrics-host=")}
+    (port,) = free_ports(1)
+    with contextlib.closing(Exporter("env", "run", host, port)):
+        for ip in ("127.0.0.1", "[::1]"):
+            assert "process_cpu_seconds_total" in fetch(f"http://{ip}:{port}/metrics")
 
 
 def test_prometheus_may_reach_every_pod_and_grafana_may_reach_it():

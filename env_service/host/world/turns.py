@@ -129,8 +129,10 @@ class Turns:
     def _give_up(self, missing: list[Seat]) -> None:
         timeout = self._rules.turn_timeout_seconds
         causes = [f"{s.name} has left" if s.deserted else f"{s.name} did not act within {timeout:g} s" for s in missing]
+        response = refusal(PlayerMissing(f"The world cannot go on: {'; '.join(causes)}."))
+        response.error.seat_never_taken = any(seat.ticket is None and not seat.deserted for seat in missing)
         for seat in self.seats.values():
-            self.answer(seat, refusal(PlayerMissing(f"The world cannot go on: {'; '.join(causes)}.")))
+            self.answer(seat, response)
 
     def _begin(self, seat: Seat) -> pb.SessionResponse:
         seat.playing, seat.last_observation = True, self.env.observations[seat.name]

@@ -69,8 +69,10 @@ ERROR_CODE_PLAYER_MISSING: ErrorCode
 ERROR_CODE_EPISODE_LOST: ErrorCode
 
 class ListEnvironmentsRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("padding",)
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    padding: bytes
+    def __init__(self, padding: _Optional[bytes] = ...) -> None: ...
 
 class ListEnvironmentsResponse(_message.Message):
     __slots__ = ("environments", "wrappers", "heartbeats")
@@ -149,7 +151,7 @@ class SessionResponse(_message.Message):
     def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes", "accept_heartbeats", "direct", "accept_parts")
+    __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes", "accept_heartbeats", "direct", "accept_parts", "avoid_servers")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORM_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -163,6 +165,7 @@ class OpenRequest(_message.Message):
     ACCEPT_HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
     DIRECT_FIELD_NUMBER: _ClassVar[int]
     ACCEPT_PARTS_FIELD_NUMBER: _ClassVar[int]
+    AVOID_SERVERS_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     form: Form
     num_envs: int
@@ -176,7 +179,8 @@ class OpenRequest(_message.Message):
     accept_heartbeats: bool
     direct: DirectOffer
     accept_parts: bool
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ..., accept_heartbeats: _Optional[bool] = ..., direct: _Optional[_Union[DirectOffer, _Mapping]] = ..., accept_parts: _Optional[bool] = ...) -> None: ...
+    avoid_servers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ..., accept_heartbeats: _Optional[bool] = ..., direct: _Optional[_Union[DirectOffer, _Mapping]] = ..., accept_parts: _Optional[bool] = ..., avoid_servers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
     __slots__ = ("next_bytes",)
@@ -430,15 +434,21 @@ class RestoreResponse(_message.Message):
     def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ..., skipped: _Optional[bool] = ...) -> None: ...
 
 class Error(_message.Message):
-    __slots__ = ("code", "message", "types", "traceback", "one_per_session")
+    __slots__ = ("code", "message", "types", "traceback", "one_per_session", "server_id", "seat_never_taken", "at_own_address")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
     TRACEBACK_FIELD_NUMBER: _ClassVar[int]
     ONE_PER_SESSION_FIELD_NUMBER: _ClassVar[int]
+    SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    SEAT_NEVER_TAKEN_FIELD_NUMBER: _ClassVar[int]
+    AT_OWN_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     code: ErrorCode
     message: str
     types: _containers.RepeatedScalarFieldContainer[str]
     traceback: str
     one_per_session: bool
-    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ..., one_per_session: _Optional[bool] = ...) -> None: ...
+    server_id: str
+    seat_never_taken: bool
+    at_own_address: bool
+    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ..., one_per_session: _Optional[bool] = ..., server_id: _Optional[str] = ..., seat_never_taken: _Optional[bool] = ..., at_own_address: _Optional[bool] = ...) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from env_service.wire.v1 import value_pb2 as stepwire_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stepwire/v1/world.proto\x12\x0bstepwire.v1\x1a\x17stepwire/v1/value.proto\"\x9d\x01\n\x0bSeatRequest\x12\r\n\x05world\x18\x01 \x01(\t\x12\x0c\n\x04seat\x18\x02 \x01(\t\x12\x0e\n\x06ticket\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12&\n\x05rules\x18\x05 \x01(\x0b\x32\x17.stepwire.v1.WorldRules\x12)\n\x07history\x18\x06 \x01(\x0b\x32\x18.stepwire.v1.SeatHistory\"\xd1\x01\n\nWorldRules\x12\x1a\n\rshare_actions\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12!\n\x14turn_timeout_seconds\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1a\n\rplay_defaults\x18\x03 \x01(\x08H\x02\x88\x01\x01\x12+\n\x0f\x64\x65\x66\x61ult_actions\x18\x04 \x01(\x0b\x32\x12.stepwire.v1.ValueB\x10\n\x0e_share_actionsB\x17\n\x15_turn_timeout_secondsB\x10\n\x0e_play_defaults\"a\n\x04Turn\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x11\n\tchecksums\x18\x02 \x03(\x06\x12&\n\x06shares\x18\x03 \x03(\x0b\x32\x16.stepwire.v1.MarkShare\x12\x0e\n\x06\x61\x62sent\x18\x04 \x03(\t\"@\n\tMarkShare\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\r\n\x05share\x18\x02 \x01(\x0c\x12\x16\n\x0e\x62\x65\x66ore_request\x18\x03 \x01(\x08\"I\n\x0bSeatHistory\x12&\n\x05turns\x18\x01 \x03(\x0b\x32\x17.stepwire.v1.PlayedTurn\x12\x12\n\nunanswered\x18\x02 \x01(\x0c\">\n\nPlayedTurn\x12\x0f\n\x07request\x18\x01 \x01(\x0c\x12\x1f\n\x04turn\x18\x02 \x01(\x0b\x32\x11.stepwire.v1.Turnb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stepwire/v1/world.proto\x12\x0bstepwire.v1\x1a\x17stepwire/v1/value.proto\"\xc8\x01\n\x0bSeatRequest\x12\r\n\x05world\x18\x01 \x01(\t\x12\x0c\n\x04seat\x18\x02 \x01(\t\x12\x0e\n\x06ticket\x18\x03 \x01(\t\x12\x0e\n\x06\x63reate\x18\x04 \x01(\x08\x12&\n\x05rules\x18\x05 \x01(\x0b\x32\x17.stepwire.v1.WorldRules\x12)\n\x07history\x18\x06 \x01(\x0b\x32\x18.stepwire.v1.SeatHistory\x12\x11\n\tcreate_on\x18\x07 \x01(\t\x12\x16\n\x0e\x64ialed_address\x18\x08 \x01(\t\"\xd1\x01\n\nWorldRules\x12\x1a\n\rshare_actions\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12!\n\x14turn_timeout_seconds\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1a\n\rplay_defaults\x18\x03 \x01(\x08H\x02\x88\x01\x01\x12+\n\x0f\x64\x65\x66\x61ult_actions\x18\x04 \x01(\x0b\x32\x12.stepwire.v1.ValueB\x10\n\x0e_share_actionsB\x17\n\x15_turn_timeout_secondsB\x10\n\x0e_play_defaults\"a\n\x04Turn\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x11\n\tchecksums\x18\x02 \x03(\x06\x12&\n\x06shares\x18\x03 \x03(\x0b\x32\x16.stepwire.v1.MarkShare\x12\x0e\n\x06\x61\x62sent\x18\x04 \x03(\t\"@\n\tMarkShare\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\r\n\x05share\x18\x02 \x01(\x0c\x12\x16\n\x0e\x62\x65\x66ore_request\x18\x03 \x01(\x08\"I\n\x0bSeatHistory\x12&\n\x05turns\x18\x01 \x03(\x0b\x32\x17.stepwire.v1.PlayedTurn\x12\x12\n\nunanswered\x18\x02 \x01(\x0c\">\n\nPlayedTurn\x12\x0f\n\x07request\x18\x01 \x01(\x0c\x12\x1f\n\x04turn\x18\x02 \x01(\x0b\x32\x11.stepwire.v1.Turnb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,15 +33,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stepwire.v1.world_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SEATREQUEST']._serialized_start=66
-  _globals['_SEATREQUEST']._serialized_end=223
-  _globals['_WORLDRULES']._serialized_start=226
-  _globals['_WORLDRULES']._serialized_end=435
-  _globals['_TURN']._serialized_start=437
-  _globals['_TURN']._serialized_end=534
-  _globals['_MARKSHARE']._serialized_start=536
-  _globals['_MARKSHARE']._serialized_end=600
-  _globals['_SEATHISTORY']._serialized_start=602
-  _globals['_SEATHISTORY']._serialized_end=675
-  _globals['_PLAYEDTURN']._serialized_start=677
-  _globals['_PLAYEDTURN']._serialized_end=739
+  _globals['_SEATREQUEST']._serialized_end=266
+  _globals['_WORLDRULES']._serialized_start=269
+  _globals['_WORLDRULES']._serialized_end=478
+  _globals['_TURN']._serialized_start=480
+  _globals['_TURN']._serialized_end=577
+  _globals['_MARKSHARE']._serialized_start=579
+  _globals['_MARKSHARE']._serialized_end=643
+  _globals['_SEATHISTORY']._serialized_start=645
+  _globals['_SEATHISTORY']._serialized_end=718
+  _globals['_PLAYEDTURN']._serialized_start=720
+  _globals['_PLAYEDTURN']._serialized_end=782
 # @@protoc_insertion_point(module_scope)

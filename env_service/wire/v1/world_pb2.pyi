@@ -8,20 +8,24 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class SeatRequest(_message.Message):
-    __slots__ = ("world", "seat", "ticket", "create", "rules", "history")
+    __slots__ = ("world", "seat", "ticket", "create", "rules", "history", "create_on", "dialed_address")
     WORLD_FIELD_NUMBER: _ClassVar[int]
     SEAT_FIELD_NUMBER: _ClassVar[int]
     TICKET_FIELD_NUMBER: _ClassVar[int]
     CREATE_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
+    CREATE_ON_FIELD_NUMBER: _ClassVar[int]
+    DIALED_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     world: str
     seat: str
     ticket: str
     create: bool
     rules: WorldRules
     history: SeatHistory
-    def __init__(self, world: _Optional[str] = ..., seat: _Optional[str] = ..., ticket: _Optional[str] = ..., create: _Optional[bool] = ..., rules: _Optional[_Union[WorldRules, _Mapping]] = ..., history: _Optional[_Union[SeatHistory, _Mapping]] = ...) -> None: ...
+    create_on: str
+    dialed_address: str
+    def __init__(self, world: _Optional[str] = ..., seat: _Optional[str] = ..., ticket: _Optional[str] = ..., create: _Optional[bool] = ..., rules: _Optional[_Union[WorldRules, _Mapping]] = ..., history: _Optional[_Union[SeatHistory, _Mapping]] = ..., create_on: _Optional[str] = ..., dialed_address: _Optional[str] = ...) -> None: ...
 
 class WorldRules(_message.Message):
     __slots__ = ("share_actions", "turn_timeout_seconds", "play_defaults", "default_actions")

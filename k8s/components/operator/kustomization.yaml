@@ -4,4 +4,5 @@ kind: Component
 resources:
   - ../../../monitoring/dashboards
   - monitor.yaml
+  - role.yaml
   - rules.yaml
