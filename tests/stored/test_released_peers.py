@@ -78,3 +78,27 @@ def test_they_play_and_recover_together(release, old, tmp_path):
         variables = os.environ | {"STEPWIRE_TOKEN_FILE": str(token)}
         done = subprocess.run(line, cwd=client_root, env=variables, capture_output=True, text=True, timeout=200)
     assert done.stdout.endswith("done\n"), done.stderr
+
+
+SEAT = """
+import sys
+import agent_client
+
+root, seat, servers = sys.argv[1:]
+assert agent_client.__file__.startswith(root), agent_client.__file__
+for world in "abcd":
+    with agent_client.join("stepwire/KeepAway-v0", world=world, seat=seat, server=servers) as env:
+        env.reset()
+        env.step(0)
+"""
+
+
+def test_seats_of_both_kinds_meet_on_replicas_of_both_kinds(release, server):
+    with contextlib.chdir(release), LocalServer() as old:
+        seats = {release: ("defender", f"{server},{old.address}"), ROOT: ("attacker", f"{old.address},{server}")}
+        players = [subprocess.Popen([sys.executable, "-c", SEAT, root, *seats[root]], cwd=root) for root in seats]
+        try:
+            assert [player.wait(100) for player in players] == [0, 0]
+        finally:
+            for player in players:
+                player.kill()
