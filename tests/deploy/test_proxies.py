@@ -117,12 +117,12 @@ def test_a_full_replica_is_passed_over_and_counts_one_refusal(pair, behind, stac
 @pytest.mark.parametrize("harm", [kill, drain])
 def test_seats_meet_behind_one_address_and_again_when_a_replica_goes(pair, behind, stack, harm):
     servers = pair("--grace", 100)
-    tables = []
-    for number, address in enumerate(balancers(behind, servers)):
-        sit = functools.partial(agent_client.join, GAME, world=f"table-{number}", server=address, turn_timeout=20)
-        tables.append([stack.enter_context(env) for env in at_once([functools.partial(sit, seat=s) for s in SEATS])])
-    for players in tables:
-        play(players, pettingzoo.make("parallel", GAME), 1)
+
+    def sit_down(address):
+        sit = functools.partial(agent_client.join, GAME, world=address, server=address, turn_timeout=20)
+        return [stack.enter_context(env) for env in at_once([functools.partial(sit, seat=seat) for seat in SEATS])]
+
+    tables = at_once([functools.partial(sit_down, address) for address in balancers(behind, servers)])
     victim = max(servers, key=lambda each: metric(each, "sessions"))
     seats_there = metric(victim, "sessions")
     midway = threading.Barrier(len(tables), lambda: harm(victim), timeout=60)
