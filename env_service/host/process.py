@@ -88,6 +88,7 @@ class Worker:
                     report = self._receive()
                     on_records(report.payload)
                     if report.kind == Kind.CLOSED:
+                        self._stop(interrupt=False)  # It is ending by itself, which must not look like a loss.
                         return
                     idle = report.kind == Kind.IDLE
                     self._deadline = math.inf if idle else time.monotonic() + timeout + 2 * REPORT_SECONDS
@@ -133,7 +134,7 @@ class Worker:
         return self._lose(ending if isinstance(ending, WorkerLost) else None)
 
     def _keep_waiting(self) -> None:
-        if self._child.ended.is_set():
+        if self._child.ended.is_set() and not self._link.has_news():
             raise EOFError
         if not self._wanted():
             raise _Unwanted
