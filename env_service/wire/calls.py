@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 import grpc
 
-from env_service.wire import errors
+from env_service.wire import errors, grpc_client
 from env_service.wire.access import call_metadata
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.grpc_client import explain, grpc_is_inherited, open_channel
@@ -103,7 +103,7 @@ class _RelayedCall:
             self._link.close()
         if frame.kind == _ERROR:
             kind, message = json.loads(frame.payload)
-            raise getattr(errors, kind, errors.AccessDenied)(message)
+            raise (vars(errors) | vars(grpc_client))[kind](message)
 
     def cancel(self) -> None:
         self._link.shut_down()

@@ -235,6 +235,17 @@ def test_a_run_outlives_nginxs_body_limit_while_its_replay_fits(server, behind, 
         assert (env.stats.recoveries >= 4) if is_cut else not env.stats.recoveries
 
 
+def test_a_forked_child_outlives_nginxs_body_limit_too(server, behind, monkeypatch):
+    monkeypatch.setattr("env_service.wire.calls.grpc_is_inherited", lambda: True)
+    address = behind("nginx", [server], changes=DEFAULT_BODY_LIMIT)
+    connection = Connection(direct=False, max_log_mib=4)
+    with agent_client.make("test/Wide-v0", server=address, connection=connection, max_episode_steps=20) as env:
+        run_wide(env, 80, max_episode_steps=20)
+        assert env.stats.recoveries
+        with pytest.raises(LimitError, match="client_max_body_size 0"):
+            env.set_attr("total", np.random.default_rng(0).random(1 << 18))
+
+
 def test_a_replay_past_nginxs_body_limit_names_the_setting(server, behind):
     address = behind("nginx", [server], changes=DEFAULT_BODY_LIMIT)
     with agent_client.make("test/Wide-v0", server=address, connection=THROUGH) as env:
