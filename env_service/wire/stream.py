@@ -13,7 +13,7 @@ from env_service.wire.calls import Call, Callee, start_call
 from env_service.wire.errors import LimitError, ProtocolError, ServerUnavailable, StepwireError
 from env_service.wire.grpc_client import ProxyLimit
 from env_service.wire.heartbeats import ANNOUNCED_BYTES, HEARTBEAT, announcement, is_heartbeat, seconds_to_cross
-from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB, SERVER_SILENCE_SECONDS
+from env_service.wire.limits import MAX_MESSAGE_BYTES, MIB, PING_INTERVAL_SECONDS, SERVER_SILENCE_SECONDS
 from env_service.wire.link import Frame, Link
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
@@ -73,6 +73,7 @@ class Stream:
         self._max_request_bytes = self._sent_bytes = 0
         self._expects_heartbeats = self._receiving = False
         self._timeout, self._deadline = 0.0, math.inf
+        self._heartbeat_due = 0.0
         _streams.add(self)
 
     @property
@@ -192,6 +193,10 @@ class Stream:
         if direct and inbox.ended:
             raise EOFError
         self._deadline = min(self._deadline, time.monotonic() - _TICK_SECONDS + self._timeout)
+        # The server's own heartbeats may be queued behind a large response, and it must hear from us all the same.
+        if inbox.has_heartbeats and inbox.silence < 0 and time.monotonic() >= self._heartbeat_due:
+            self._heartbeat_due = time.monotonic() + PING_INTERVAL_SECONDS
+            self._call.send(HEARTBEAT)
         inbox.silence += _TICK_SECONDS
         if self._expects_heartbeats and not inbox.has_heartbeats and inbox.silence >= _SILENT_SECONDS - _ASKING_SECONDS:
             self._expects_heartbeats = _may_send_heartbeats(self._callee)

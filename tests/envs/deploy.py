@@ -41,6 +41,9 @@ class Wide(gymnasium.Env):
         self.trace = Trace()
         return np.array([self.total]), 0.0, False, False, {}
 
+    def noise(self, size):
+        return np.random.default_rng(0).bytes(size)
+
 
 gymnasium.register("test/Unhurried-v0", Unhurried, max_episode_steps=10)
 gymnasium.register("test/Wide-v0", Wide)
