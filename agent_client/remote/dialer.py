@@ -124,7 +124,8 @@ class Dialer:
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
         request = copy.deepcopy(open_request)
-        request.max_log_bytes, request.accept_parts = self.connection.max_log_bytes, True
+        request.max_log_bytes = self.connection.max_log_bytes
+        request.accept_parts = self.connection.recover  # A rebuild is how a spread vector gets back into one process.
         if request.HasField("seat"):
             request.seat.dialed_address = target.address
         request.avoid_servers.extend(round_.avoided)

@@ -30,7 +30,7 @@ class Kind(IntEnum):
     IDLE = 13  # records, and no request is under way
     CLOSED = 14  # the last records
     SPREAD = 15  # it has forked `steps` more processes for its vector
-    SHARING = 16  # from such a fork to its worker, in place of an answer: an environment has changed global state
+    SHARING = 16  # from such a fork to its worker, in place of an answer: an environment has changed shared state
 
 
 def pack_responses(responses: Iterable[tuple[int, bytes]]) -> bytes:

@@ -1,5 +1,7 @@
 """Environments whose steps are slow enough for a server to spread their vectors."""
 
+import functools
+import itertools
 import os
 import signal
 import tempfile
@@ -56,6 +58,78 @@ class Sleepy(gymnasium.Env):
                 file.write(f"{self.np_random_seed}\n")
 
 
+class Queue(Sleepy):
+    """Each episode takes the next level of a source that its whole vector shares."""
+
+    def __init__(self, levels=None):
+        super().__init__()
+        self.levels = levels
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"level": self.next_level()}
+
+    def next_level(self):
+        self.levels.append(len(self.levels))
+        return self.levels[-1]
+
+
+class Counted(Queue):
+    levels_of_all = itertools.count()
+
+    def next_level(self):
+        return next(self.levels_of_all)
+
+
+class Social(Queue):
+    everyone = []  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.everyone.append(self)
+
+    def next_level(self):
+        return sum(env.steps for env in self.everyone)
+
+
+@functools.cache
+def levels():
+    return []
+
+
+def queue():
+    return Queue(levels())
+
+
+class Greedy(Sleepy):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"prize": (options or {}).pop("prize", 0)}
+
+
+class Even(spaces.Space):
+    """A client learns it from samples, and so takes it for a space that has odd numbers too."""
+
+    def sample(self, *_):
+        return 2 * int(self.np_random.integers(3))
+
+    def contains(self, x):
+        return x in (0, 2, 4)
+
+
+class Picky(Sleepy):
+    action_space = Even()
+
+
+@functools.cache
+def dataset():
+    return np.ones(1 << 24)
+
+
+class Studious(Sleepy):
+    def __init__(self):
+        super().__init__()
+        self.rows = dataset()
+
+
 class Fractions(pettingzoo.ParallelEnv):
     """An info that is an int in some worlds and a float in others."""
 
@@ -78,4 +152,11 @@ class Fractions(pettingzoo.ParallelEnv):
 
 
 gymnasium.register("test/Sleepy-v0", Sleepy)
+gymnasium.register("test/SharedByPartial-v0", functools.partial(Queue, []))
+gymnasium.register("test/SharedByFactory-v0", f"{__name__}:queue")
+gymnasium.register("test/SharedIterator-v0", Counted)
+gymnasium.register("test/SharedInstances-v0", Social)
+gymnasium.register("test/Greedy-v0", Greedy)
+gymnasium.register("test/Picky-v0", Picky)
+gymnasium.register("test/Studious-v0", Studious)
 pettingzoo.register("parallel", "test/Fractions-v0", Fractions)

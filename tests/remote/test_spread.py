@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 import tests.envs.spread  # noqa: F401
-from agent_client import EnvironmentCrashed, InputError
+from agent_client import Connection, EnvironmentCrashed, InputError
 from env_service.host.spread.planner import parts_for
 from tests.servers import eventually, metric, running
 from tests.twins import Twins
@@ -27,8 +27,8 @@ def play(twins, steps=30):
             twins.both("reset", options={"reset_mask": ended})
 
 
-def started(address, mode=AutoresetMode.NEXT_STEP, **arguments):
-    twins = Twins.vector(address, ENV, COUNT, mode, **arguments)
+def started(address, mode=AutoresetMode.NEXT_STEP, env_id=ENV, **arguments):
+    twins = Twins.vector(address, env_id, COUNT, mode, **arguments)
     twins.both("reset", seed=0)
     play(twins)
     return twins
@@ -111,6 +111,47 @@ def test_one_that_turns_to_the_global_rng_goes_back_to_one_process(server):
         assert len(set(twins.both("step", np.full(COUNT, 2))[1])) == COUNT
         play(twins)
         assert (len(processes(twins.remote)), twins.remote.stats.recoveries) == (1, 1)
+
+
+@pytest.mark.parametrize("how", ["ByPartial", "ByFactory", "Iterator", "Instances"])
+def test_environments_that_share_an_object_stay_in_one_process(server, how):
+    with started(server, env_id=f"test/Shared{how}-v0") as twins:
+        play(twins)
+        assert (len(processes(twins.remote)), twins.remote.stats.recoveries) == (1, 0)
+
+
+def test_a_resets_options_are_one_object_for_all(server):
+    with started(server, env_id="test/Greedy-v0") as twins:
+        twins.both("reset", options={"level": 1})
+        assert len(processes(twins.remote)) == COUNT
+        assert twins.both("reset", options={"prize": 1})[1]["prize"].sum() == 1
+
+
+def test_nothing_steps_if_one_part_refuses_its_action(server):
+    with agent_client.make_vec("test/Picky-v0", COUNT, server=server, autoreset_mode="SameStep") as envs:
+        envs.reset(seed=0)
+        for _ in range(30):
+            envs.step([0] * COUNT)
+        assert len(processes(envs)) == COUNT
+        with pytest.raises(InputError, match="environment 3"):
+            envs.step([0, 0, 0, 1, 0])
+        assert envs.get_attr("steps") == (30,) * COUNT
+
+
+def test_it_is_not_spread_if_watching_its_shared_data_would_cost_more(server):
+    with agent_client.make_vec("test/Studious-v0", 2, server=server) as envs:
+        envs.reset(seed=0)
+        for _ in range(30):
+            envs.step([0, 0])
+        assert len(processes(envs)) == 1
+
+
+def test_a_client_without_recovery_is_never_asked_to_rebuild(server):
+    arguments = {"trick": "draw from the global RNG", "connection": Connection(recover=False)}
+    with agent_client.make_vec(ENV, COUNT, server=server, **arguments) as envs:
+        envs.reset(seed=0)
+        for action in [0] * 30 + [2]:
+            envs.step([action] * COUNT)
 
 
 def test_many_worlds_are_spread_too(server):

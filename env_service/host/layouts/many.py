@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from env_service.host.adapters import ParallelAdapter
+from env_service.host.checksum import fold
 from env_service.host.env_group import EnvGroup
 from env_service.host.infos import AgentInfoWriter, InfoWriter
 from env_service.host.layouts.games import MultiAgent
@@ -26,6 +27,8 @@ class Many(EnvGroup):
     _first = 0
     """The index of the slot in row 0."""
     _dropped: Sequence[Slot] = ()
+    _options: tuple[Any, int] | None = None
+    """Those of the last reset that had any, and their checksum as they came."""
 
     def slot_count(self) -> int:
         return self.count
@@ -40,10 +43,16 @@ class Many(EnvGroup):
         self.slots = [slot for slot in self.slots if slot.index in kept]
         self._first = self.slots[0].index
 
+    def options_changed(self) -> bool:
+        """The environments all get one object, as in Gymnasium, so each sees what the others have done to it."""
+        return self._options is not None and fold(self._options[0], 0) != self._options[1]
+
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
         (seeds, options), mask = self.read_reset(request, self.count), self.read_mask(request)
         if not all(slot.started or mask[slot.index] for slot in slots):
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
+        if isinstance(options, dict):
+            self._options = options, fold(options, 0)
         self.changed = True
         infos = self._info_writer(out)
 

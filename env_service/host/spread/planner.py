@@ -14,6 +14,8 @@ _CROWDED = 1.25  # Steps that take this many times their CPU time, and do not wa
 class Planner:
     def __init__(self, slots: int, cpus: int) -> None:
         self._slots, self._cpus = slots, cpus
+        self.step_seconds = 0.0
+        """The median of the last sample."""
         self._steps_to_skip = 0
         self._samples: list[tuple[float, float, int]] = []
         self._began = (0.0, 0.0, 0)
@@ -35,6 +37,7 @@ class Planner:
             return 1
         samples, self._samples, self._steps_to_skip = self._samples, [], _STEPS_BETWEEN_SAMPLES
         wall, cpu, usual_waits = map(statistics.median, zip(*samples, strict=True))
+        self.step_seconds = wall
         return parts_for(wall, cpu, waiting=usual_waits >= self._slots / 2, slots=self._slots, cpus=self._cpus)
 
 

@@ -23,13 +23,12 @@ from env_service.host.session import Session
 from env_service.host.spread.forks import Fork
 from env_service.host.spread.joining import join_answers
 from env_service.host.spread.planner import Planner
+from env_service.host.spread.sharing import SharedState
 from env_service.wire.link import Frame, Link
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import parse
 
-_SHARING = pb.Error(
-    code=pb.ERROR_CODE_UNAVAILABLE, message="its environments began to share global state, and need one process again"
-)
+_MOST_WATCHING = 0.25  # of a step in one process. Two parts save at most half of it.
 
 
 class SpreadingSession(Session):
@@ -39,8 +38,8 @@ class SpreadingSession(Session):
         self._permissions = catalog.permissions
         self._planner: Planner | None = None
         self._forks: list[Fork] = []
-        self._global_state: object = None
-        """As it was before play began. None for environments that are known to have no use for it."""
+        self._shared: SharedState | None = None
+        """None for environments that are known to share nothing."""
 
     def answer(self, payload: bytes) -> Frame:
         if self._forks:
@@ -51,12 +50,13 @@ class SpreadingSession(Session):
             return super().answer(payload)
         self._planner.begin()
         answer = super().answer(payload)
-        if answer.kind == Kind.DONE and self._global_state is not None:
+        if answer.kind == Kind.DONE and self._shared:
             with contextlib.suppress(Exception):  # A `restore` has brought that of another process.
-                self._global_state = self.group.timeline.shared.stamp()
+                self._shared.watch_from_now()
         if answer.kind == Kind.STEPPED and (parts := self._planner.parts_after_step()) > 1:
-            self._planner = None
-            self._spread(min(parts, self._permissions.workers))
+            seconds, self._planner = self._planner.step_seconds, None
+            if self._can_watch_shared_state(seconds):
+                self._spread(min(parts, self._permissions.workers))
         return _as_a_part(answer, self.group.count) if self._forks else answer
 
     def close(self) -> None:
@@ -76,16 +76,24 @@ class SpreadingSession(Session):
         if isinstance(group, Many) and answer.kind != Kind.FAILED and not self._permissions.realtime:
             with contextlib.suppress(Exception):  # State that cannot be read cannot be watched either.
                 if not all(slot.plain for slot in group.slots):
-                    self._global_state = group.timeline.shared.stamp()
+                    self._shared = SharedState(group)
                     if group.timeline.shared.search.libraries and not self._permissions.trusts(group.timeline.env_id):
                         return answer
                 self._planner = Planner(group.count, usable_cpus())
         return answer
 
+    def _can_watch_shared_state(self, step_seconds: float) -> bool:
+        assert self.group is not None
+        if (shared := self._shared) is None:
+            return True
+        if shared.has_changed() or shared.seconds > _MOST_WATCHING * step_seconds:
+            return False
+        return self._permissions.trusts(self.group.timeline.env_id) or not shared.is_partly_hidden()
+
     def _spread(self, parts: int) -> None:
         group = self.group
         assert isinstance(group, Many)
-        if self._shares_state() or group.timeline.shared.changing or self._safety.hazard() or shortage():
+        if group.timeline.shared.changing or self._safety.hazard() or shortage():
             return
         self._front.flush_output()  # or else each fork would repeat what is buffered
         ends = [group.count * part // parts for part in range(parts + 1)]
@@ -121,26 +129,27 @@ class SpreadingSession(Session):
         answers = [self._front.unless_hung_up(self._answer_part(payload))]
         answers += [fork.answer(self._front.still_busy) for fork in self._forks]
         if any(answer.kind == Kind.SHARING for answer in answers):
-            # These results depend on the split, so nobody sees them. The client rebuilds the session, and asks again.
-            return Frame(Kind.FAILED, payload=pb.SessionResponse(error=_SHARING).SerializeToString())
+            return _start_over("its environments began to share state, and need one process again")
+        refused = any(answer.kind == Kind.FAILED and not answer.seat for answer in answers)
+        if refused and any(answer.kind == Kind.STEPPED or answer.steps for answer in answers):
+            return _start_over("only some of its environments took a step")
         return join_answers(answers, self._permissions.max_message_bytes)
 
     def _answer_part(self, payload: bytes) -> Frame:
         assert self.group is not None
         kind, _, steps, episodes, response = super().answer(payload)
-        if self._shares_state():
+        if self._shared and self._shared.has_changed():
             return Frame(Kind.SHARING)
         if not self.group.changed:  # Another part may have been, and a journal takes all the checksums or none.
             progress = pb.Progress(checksums=[slot.checksum for slot in self.group.slots])
             response += pb.SessionResponse(progress=progress).SerializeToString()
         return Frame(kind, self.group.changed, steps, episodes, response)
 
-    def _shares_state(self) -> bool:
-        assert self.group is not None
-        try:
-            return self._global_state is not None and self.group.timeline.shared.stamp() != self._global_state
-        except Exception:
-            return True
+
+def _start_over(cause: str) -> Frame:
+    """In place of results that depend on the split. The client rebuilds the session, and asks again."""
+    error = pb.Error(code=pb.ERROR_CODE_UNAVAILABLE, message=cause)
+    return Frame(Kind.FAILED, payload=pb.SessionResponse(error=error).SerializeToString())
 
 
 def _as_a_part(answer: Frame, slots: int) -> Frame:

@@ -4,15 +4,11 @@ The slots of a vector are rebuilt from marks of different moments, so a slot's r
 state in between. Once it is seen to change, each slot's turn therefore gets a *note* of what the slot found.
 """
 
-import random
-import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from env_service.host.state.global_roots import GENERATOR, Search, global_roots
+from env_service.host.state.global_roots import Search, global_roots
 from env_service.host.state.image import Image, Node, pack, unpack
 from env_service.host.state.merge import merge
 from env_service.host.state.walk import Root, TextRule, Walk
@@ -63,18 +59,6 @@ class GlobalState:
 
     def capture(self, names: Iterable[str]) -> Image:
         return Walk(self.baseline, self.allowed).add({name: self.roots[name] for name in names}, self._layers)
-
-    def stamp(self) -> object:
-        """It changes whenever the state does, and is cheap enough for every request."""
-        names = [name for name in self.roots if not name.startswith(GENERATOR)]
-        _, words, *position = np.random.get_state()  # noqa: NPY002
-        torch = sys.modules.get("torch")
-        generators = random.getstate(), np.asarray(words).tobytes(), position
-        return (
-            generators,
-            torch and torch.get_rng_state().numpy().tobytes(),
-            names and self.capture(names).fingerprint(),
-        )
 
     def write_note(self, last: dict[str, Node]) -> Note:
         """`last` is what the slot's notes have held since its mark, and is brought up to date."""

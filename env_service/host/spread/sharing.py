@@ -1,0 +1,59 @@
+"""Watches what the environments of a vector have in common. Each part has its own copy, so none may change it."""
+
+import math
+import random
+import sys
+import time
+import types
+
+import numpy as np
+
+from env_service.host.layouts.many import Many
+from env_service.host.slot import Slot
+from env_service.host.state.global_roots import GENERATOR
+from env_service.host.state.image import Image
+from env_service.host.state.walk import Root, Walk
+
+
+class SharedState:
+    """The global RNGs and variables, objects that the environments were all given, and a reset's options."""
+
+    def __init__(self, group: Many) -> None:
+        """Make it before play begins. Raises if that state cannot be read."""
+        self.seconds = math.inf
+        """What `has_changed` takes, which a spread vector spends on every request."""
+        self._group, shared = group, group.timeline.shared
+        self._roots = {name: root for name, root in shared.roots.items() if not name.startswith(GENERATOR)}
+        first, second = (self._objects_of(slot) for slot in group.slots[:2])
+        if common := [held for key, held in first.items() if key in second]:
+            self._roots["common"] = Root(types.SimpleNamespace(objects=common))
+        self.watch_from_now()
+
+    def watch_from_now(self) -> None:
+        self._before = self._stamp()
+
+    def has_changed(self) -> bool:
+        try:
+            return self._group.options_changed() or self._stamp() != self._before
+        except Exception:
+            return True
+
+    def is_partly_hidden(self) -> bool:
+        """Whether it could change unseen, as an iterator does."""
+        return bool(self._walk(self._roots).opaque)
+
+    def _stamp(self) -> object:
+        started, torch = time.perf_counter(), sys.modules.get("torch")
+        _, words, *position = np.random.get_state()  # noqa: NPY002
+        generators = random.getstate(), np.asarray(words).tobytes(), position
+        variables = self._roots and self._walk(self._roots).fingerprint()
+        stamp = generators, torch and torch.get_rng_state().numpy().tobytes(), variables
+        self.seconds = min(self.seconds, time.perf_counter() - started)
+        return stamp
+
+    def _objects_of(self, slot: Slot) -> dict[int, object]:
+        image = self._walk({str(depth): Root(layer) for depth, layer in enumerate(slot.layers)})
+        return {id(held): held for held in image.objects.values()}
+
+    def _walk(self, roots: dict[str, Root]) -> Image:
+        return Walk(None, self._group.timeline.shared.allowed).add(roots)
