@@ -24,7 +24,7 @@ from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.grpc_client import StreamReset
 from env_service.wire.journal import Journal
-from env_service.wire.stream import Stream
+from env_service.wire.stream import NoDirectChannel, Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
 
@@ -120,7 +120,7 @@ class Dialer:
                     again.append(target)
             targets = again
 
-    def _open(self, target: Target, open_request: pb.OpenRequest, round_: Round) -> Stream:
+    def _open(self, target: Target, open_request: pb.OpenRequest, round_: Round, *, direct: bool = True) -> Stream:
         # Credentials in the environment are meant for other servers than the private one.
         access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
         request = copy.deepcopy(open_request)
@@ -133,9 +133,12 @@ class Dialer:
         stream = Stream(Callee(target.address, access, target.authority, target.token))
         try:
             timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS
-            response = stream.open(request, timeout, try_direct=self.connection.direct)
+            response = stream.open(request, timeout, try_direct=direct and self.connection.direct)
             round_.answered_by, round_.at_own_address = response.error.server_id, response.error.at_own_address
             self._check("open", response, stream)
+        except NoDirectChannel:
+            stream.finish()
+            return self._open(target, open_request, round_, direct=False)
         except BaseException:
             stream.close()
             raise

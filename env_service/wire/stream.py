@@ -28,6 +28,10 @@ _MAX_UNREAD = 16
 _FRAMING_BYTES = 1024  # ample for the heartbeats and headers of a stream's first few messages
 
 
+class NoDirectChannel(ServerUnavailable):
+    """The worker has left the stream for a channel that did not arrive, as when a security policy drops its sockets."""
+
+
 class _Inbox:
     """Reads a call in a thread of its own. So no wait is inside gRPC, which has no deadline for one message."""
 
@@ -96,7 +100,9 @@ class Stream:
             self.send(opening.SerializeToString())
             response = self.receive(timeout)
             if response.open.direct:
-                self._go_direct(listener.accept() if listener else None)
+                if listener is None:
+                    raise ProtocolError(f"{self.address} took up a direct channel that was not offered.")
+                self._go_direct(listener.accept())
         self.opened, self._max_request_bytes = response.open, response.open.max_message_bytes
         self._expects_heartbeats = self._inbox.has_heartbeats = self.opened.heartbeats
         return response
@@ -169,7 +175,7 @@ class Stream:
 
     def _go_direct(self, link: Link | None) -> None:
         if link is None:
-            raise ServerUnavailable(f"the direct channel of {self.address} did not arrive")
+            raise NoDirectChannel(f"the direct channel of {self.address} did not arrive")
         on_wait = weakref.WeakMethod(self._keep_waiting)
         link.on_wait, link.max_payload_bytes = lambda: on_wait()(direct=True), MAX_MESSAGE_BYTES + MIB  # type: ignore[misc]
         link.poll_every(_TICK_SECONDS)

@@ -32,6 +32,11 @@ def test_a_worker_that_cannot_reach_the_client_stays_on_the_stream(server, monke
     assert not is_direct(server)
 
 
+def test_a_client_that_cannot_take_the_channel_stays_on_the_stream(server, monkeypatch):
+    monkeypatch.setattr(socket, "recv_fds", lambda peer, size, _: (peer.recv(size), [], 0, None))
+    assert not is_direct(server, connect_timeout=0)
+
+
 def test_only_the_holder_of_the_secret_gets_the_channel():
     with contextlib.closing(direct.Listener()) as listener, socket.socket(socket.AF_UNIX) as silent:
         silent.connect(direct._address(listener.offer))
