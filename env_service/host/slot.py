@@ -35,7 +35,7 @@ class Slot:
         self.rebuilt_options: Any = None
         self.failure: str | None = None
         """Why the replay that is under way cannot bring it back."""
-        layers = self.layers = layers_of(env.game if isinstance(env, Adapter) else env)
+        layers = layers_of(env.game if isinstance(env, Adapter) else env)
         self.seed_forgets = all(family_of(layer).seed_forgets for layer in layers)
         self._chance_info = family_of(layers[-1]).chance_info
         self._timeline = timeline

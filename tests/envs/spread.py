@@ -153,6 +153,7 @@ class Fractions(pettingzoo.ParallelEnv):
 
 gymnasium.register("test/Sleepy-v0", Sleepy)
 gymnasium.register("test/SharedByPartial-v0", functools.partial(Queue, []))
+gymnasium.register("test/SharedAndKilled-v0", functools.partial(Queue, []))
 gymnasium.register("test/SharedByFactory-v0", f"{__name__}:queue")
 gymnasium.register("test/SharedIterator-v0", Counted)
 gymnasium.register("test/SharedInstances-v0", Social)

@@ -120,6 +120,12 @@ def test_environments_that_share_an_object_stay_in_one_process(server, how):
         assert (len(processes(twins.remote)), twins.remote.stats.recoveries) == (1, 0)
 
 
+def test_an_object_that_they_share_is_recovered(server):
+    with started(server, env_id="test/SharedAndKilled-v0") as twins:
+        os.kill(processes(twins.remote)[0], signal.SIGKILL)
+        play(twins)
+
+
 def test_a_resets_options_are_one_object_for_all(server):
     with started(server, env_id="test/Greedy-v0") as twins:
         twins.both("reset", options={"level": 1})

@@ -4,12 +4,10 @@ import math
 import random
 import sys
 import time
-import types
 
 import numpy as np
 
 from env_service.host.layouts.many import Many
-from env_service.host.slot import Slot
 from env_service.host.state.global_roots import GENERATOR
 from env_service.host.state.image import Image
 from env_service.host.state.walk import Root, Walk
@@ -24,9 +22,8 @@ class SharedState:
         """What `has_changed` takes, which a spread vector spends on every request."""
         self._group, shared = group, group.timeline.shared
         self._roots = {name: root for name, root in shared.roots.items() if not name.startswith(GENERATOR)}
-        first, second = (self._objects_of(slot) for slot in group.slots[:2])
-        if common := [held for key, held in first.items() if key in second]:
-            self._roots["common"] = Root(types.SimpleNamespace(objects=common))
+        # With the attributes that a `save_state` stands for, which a mark leaves out.
+        self._roots |= shared.common_root(lambda layers: {str(n): Root(layer) for n, layer in enumerate(layers)})
         self.watch_from_now()
 
     def watch_from_now(self) -> None:
@@ -50,10 +47,6 @@ class SharedState:
         stamp = generators, torch and torch.get_rng_state().numpy().tobytes(), variables
         self.seconds = min(self.seconds, time.perf_counter() - started)
         return stamp
-
-    def _objects_of(self, slot: Slot) -> dict[int, object]:
-        image = self._walk({str(depth): Root(layer) for depth, layer in enumerate(slot.layers)})
-        return {id(held): held for held in image.objects.values()}
 
     def _walk(self, roots: dict[str, Root]) -> Image:
         return Walk(None, self._group.timeline.shared.allowed).add(roots)

@@ -4,10 +4,13 @@ The slots of a vector are rebuilt from marks of different moments, so a slot's r
 state in between. Once it is seen to change, each slot's turn therefore gets a *note* of what the slot found.
 """
 
-from collections.abc import Iterable
+import contextlib
+import types
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
+from env_service.host.state.families import roots_of
 from env_service.host.state.global_roots import Search, global_roots
 from env_service.host.state.image import Image, Node, pack, unpack
 from env_service.host.state.merge import merge
@@ -25,10 +28,12 @@ class GlobalState:
         self.changing: set[str] = set()
         """The roots that have changed since the session began."""
         self._layers: set[int] = set()
+        self._first_two: list[list[Any]] = []
         self._reference: dict[str, int] = {}
 
-    def admit(self, layers: Iterable[Any]) -> None:
+    def admit(self, layers: list[Any]) -> None:
         """A list of all instances, say, must not make each slot's state part of the others'."""
+        self._first_two = [*self._first_two, layers][:2]
         for layer in layers:
             self.code[type(layer)] = None
             self._layers.add(id(layer))
@@ -39,7 +44,19 @@ class GlobalState:
 
     @cached_property
     def roots(self) -> dict[str, Root]:
-        return global_roots(self.search)
+        roots = global_roots(self.search)
+        with contextlib.suppress(Exception):  # Each slot's own walk will fail too, and say why.
+            roots |= self.common_root(lambda layers: roots_of(layers, started=False))
+        return roots
+
+    def common_root(self, starts: Callable[[list[Any]], dict[str, Root]]) -> dict[str, Root]:
+        """The objects that a vector's environments all hold, such as one that their entry point gave to each."""
+        if len(self._first_two) < 2:
+            return {}
+        first, second = (Walk(None, self.allowed).add(starts(layers)).objects for layers in self._first_two)
+        theirs = set(map(id, second.values()))
+        common = [held for held in first.values() if id(held) in theirs]
+        return {"common": Root(types.SimpleNamespace(objects=common), only=("objects",))} if common else {}
 
     @cached_property
     def baseline(self) -> Image:
