@@ -21,6 +21,7 @@ from env_service.server.settings import Serve
 from env_service.server.stream import SessionStream
 from env_service.server.traffic import EnvTraffic
 from env_service.server.world_router import WorldRouter
+from env_service.wire.heartbeats import is_heartbeat
 from env_service.wire.link import Frame
 from env_service.wire.stream import SERVICE
 from env_service.wire.v1 import environment_pb2 as pb
@@ -63,10 +64,10 @@ class EnvironmentService:
                     self._pool.release(worker)
         except (WorkerLost, NoRoom) as error:
             context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-        return self._listing + pb.ListEnvironmentsResponse(heartbeats=True).SerializeToString()
+        return self._listing
 
     def _session(self, stream: SessionStream) -> None:
-        if (first := stream.receive()) is None:
+        if (first := stream.receive()) is None or is_heartbeat(first):
             return
         # The last response goes out only once the slot is free, so that its client can take the slot again at once.
         try:

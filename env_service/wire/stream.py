@@ -220,9 +220,26 @@ class Stream:
 
 
 def list_environments(callee: Callee, timeout: float = 10.0, padding: int = 0) -> pb.ListEnvironmentsResponse:
-    call = start_call(callee, f"/{SERVICE}/ListEnvironments")
+    request = pb.ListEnvironmentsRequest(padding=bytes(padding)).SerializeToString()
+    return parse(pb.ListEnvironmentsResponse, _ask_once(callee, "ListEnvironments", request, timeout))
+
+
+def _may_send_heartbeats(callee: Callee) -> bool:
+    """Silence after `open` is either a frozen server behind a proxy, or a slow one that knows no heartbeats.
+
+    Only the second refuses a session that begins with a heartbeat, which takes it no worker.
+    """
     try:
-        call.send(pb.ListEnvironmentsRequest(padding=bytes(padding)).SerializeToString())
+        _ask_once(callee, "Session", HEARTBEAT, _ASKING_SECONDS)
+    except StepwireError as error:
+        return isinstance(error, ServerUnavailable)
+    return False
+
+
+def _ask_once(callee: Callee, method: str, request: bytes, timeout: float) -> bytes:
+    call = start_call(callee, f"/{SERVICE}/{method}")
+    try:
+        call.send(request)
         call.send(None)
         answer = _Inbox(call, callee.address).responses.get(timeout=timeout)
     except queue.Empty:
@@ -231,17 +248,7 @@ def list_environments(callee: Callee, timeout: float = 10.0, padding: int = 0) -
         call.cancel()
     if not isinstance(answer, bytes):
         raise answer
-    return parse(pb.ListEnvironmentsResponse, answer)
-
-
-def _may_send_heartbeats(callee: Callee) -> bool:
-    """Silence after `open` is either a frozen server behind a proxy, or a slow one that knows no heartbeats."""
-    try:
-        return list_environments(callee, timeout=_ASKING_SECONDS).heartbeats
-    except ServerUnavailable:
-        return True
-    except StepwireError:
-        return False
+    return answer
 
 
 def _hang_up(call: Call, links: list[Link]) -> None:

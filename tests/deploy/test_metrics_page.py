@@ -6,6 +6,7 @@ import yaml
 
 from agent_client.telemetry.metrics import LABELS, METRICS
 from env_service.server.metrics import REFUSALS, WORKER_LOSSES, ServerMetrics
+from env_service.server.traffic import EnvTraffic
 from tests.deploy.programs import ROOT, output_of
 
 PAGE = (ROOT / "docs/metrics.md").read_text()
@@ -20,7 +21,7 @@ def documented():
 
 def test_the_page_lists_exactly_the_metrics_that_exist():
     server = ServerMetrics()
-    server.traffic.of("Some-v0")
+    EnvTraffic(server.traffic, "Some-v0")
     existing = {metric.name: (metric.kind, {"seat"} if metric.by_seat else set()) for metric in METRICS}
     for family in server.registry.collect():
         if family.name.startswith("stepwire_"):

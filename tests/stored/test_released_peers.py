@@ -5,9 +5,13 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from env_service.wire.calls import Callee
+from env_service.wire.endpoints import ClientAccess
 from env_service.wire.local_server import LocalServer
+from env_service.wire.stream import _may_send_heartbeats
 from tests.conftest import ROOT
 
 RELEASES = ["9012f71"]
@@ -78,6 +82,16 @@ def test_they_play_and_recover_together(release, old, tmp_path):
         variables = os.environ | {"STEPWIRE_TOKEN_FILE": str(token)}
         done = subprocess.run(line, cwd=client_root, env=variables, capture_output=True, text=True, timeout=200)
     assert done.stdout.endswith("done\n"), done.stderr
+
+
+def test_a_released_server_that_is_slow_to_open_is_not_taken_for_frozen(release, server):
+    with contextlib.chdir(release), LocalServer("--workers", "1") as old:
+        with contextlib.ExitStack() as stopped:
+            for process in psutil.Process(old.pid).children(recursive=True):
+                process.suspend()
+                stopped.callback(process.resume)
+            assert not _may_send_heartbeats(Callee(old.address, ClientAccess()))
+        assert _may_send_heartbeats(Callee(server, ClientAccess()))
 
 
 SEAT = """

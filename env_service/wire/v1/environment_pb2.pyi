@@ -75,14 +75,12 @@ class ListEnvironmentsRequest(_message.Message):
     def __init__(self, padding: _Optional[bytes] = ...) -> None: ...
 
 class ListEnvironmentsResponse(_message.Message):
-    __slots__ = ("environments", "wrappers", "heartbeats")
+    __slots__ = ("environments", "wrappers")
     ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
     WRAPPERS_FIELD_NUMBER: _ClassVar[int]
-    HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
     environments: _containers.RepeatedCompositeFieldContainer[Offer]
     wrappers: _containers.RepeatedScalarFieldContainer[str]
-    heartbeats: bool
-    def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ..., heartbeats: _Optional[bool] = ...) -> None: ...
+    def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Offer(_message.Message):
     __slots__ = ("env_id", "forms")
