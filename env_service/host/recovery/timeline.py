@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from env_service.host.cpus import usable_cpus
 from env_service.host.permissions import ClientPermissions
 from env_service.host.state.global_state import GlobalState, Note
 from env_service.wire.errors import InputError
@@ -19,6 +20,7 @@ MAX_STATE_BYTES = 32 * MIB
 # A session spends a fiftieth of its time on walks, or up to a twentieth if its replays would otherwise be long.
 _WORK_PER_MARK, _LEAST_WORK_PER_MARK = 50, 20
 _SHORT_REPLAY_SECONDS, _LONG_REPLAY_SECONDS = 0.1, 0.6
+_WAITING_REPLAY_SECONDS = 2.0  # More parts than cores wait side by side, but must take turns to walk.
 _LOG_ENTRY_BYTES = 64  # what a client spends on a request besides its bytes
 _MARKS_PER_LOG = 16
 
@@ -51,6 +53,8 @@ class Timeline:
         """The seconds until a slot's next mark, if its last took this long. A first walk is slow, as is one in a GC."""
         self._costs.append(seconds)
         cost = min(self._costs) * self.slots
+        if self.parts > 1 and self.parts > usable_cpus():
+            return max(_WAITING_REPLAY_SECONDS, _LEAST_WORK_PER_MARK * cost)
         longest = max(_LONG_REPLAY_SECONDS, _LEAST_WORK_PER_MARK * cost)
         return max(_SHORT_REPLAY_SECONDS, min(_WORK_PER_MARK * cost, longest))
 
