@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from agent_client.remote.snapshot import Snapshot
     from agent_client.remote.vector import RemoteVectorEnv
     from agent_client.remote.worlds import make_parallel_vec
+    from agent_client.telemetry.client_metrics import export_metrics
     from agent_client.training.api import resume, train
     from agent_client.training.policy import load_policy
     from agent_client.training.progress import Progress
@@ -63,6 +64,7 @@ __all__ = [
     "Snapshot",
     "SnapshotError",
     "StepwireError",
+    "export_metrics",
     "join",
     "join_vec",
     "load_policy",
@@ -105,6 +107,7 @@ _HOMES = {
     "remote.snapshot": ["Snapshot"],
     "remote.vector": ["RemoteVectorEnv"],
     "remote.worlds": ["make_parallel_vec"],
+    "telemetry.client_metrics": ["export_metrics"],
     "training.api": ["resume", "train"],
     "training.policy": ["load_policy"],
     "training.progress": ["Progress"],

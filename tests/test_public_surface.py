@@ -19,16 +19,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NAMES = {
     "agent_client": """
         make make_vec make_parallel make_parallel_vec make_aec join join_vec Connection RemoteEnv RemoteVectorEnv
-        Snapshot train resume load_policy Progress
+        Snapshot train resume load_policy Progress export_metrics
         DqnSettings DdpgSettings NafSettings MaddpgSettings LemolSettings HmatSettings LectrSettings
         StepwireError AccessDenied EncodeError EnvironmentCrashed EpisodeLost InputError LimitError PlayerMissing
         ProtocolError RemoteError ServerUnavailable SnapshotError
     """,
     "agent_client.demos": "DemoSettings Episode Game infer_actions load_demos play record scripted_policy",
     "agent_client.imagination": "ImaginationSettings LinearGaussianModel TimeBuffer",
+    "agent_client.sb3": "MetricsCallback RemoteVecEnv VecPotentialShaping make_vec_env",
     "agent_client.shaping": """
         ActionAdvice Advice AdviceSettings Follower NearestDemonstration PotentialSettings PotentialShaping
-        StatePotential
+        StatePotential VectorPotentialShaping
     """,
 }
 

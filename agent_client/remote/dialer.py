@@ -20,8 +20,6 @@ from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import to_exception
 from agent_client.remote.replicas import Replicas, Target
 from agent_client.remote.rounds import Round
-from env_service.wire.calls import Callee
-from env_service.wire.endpoints import ClientAccess
 from env_service.wire.grpc_client import StreamReset
 from env_service.wire.journal import Journal
 from env_service.wire.stream import NoDirectChannel, Stream
@@ -35,7 +33,6 @@ _FREE_REPLAYS = 5
 _TRIES_AT_A_BALANCER = 8
 
 _FIRST_PAUSES, _LONGEST_PAUSE = (0.05, 0.1, 0.2), 0.4
-_NO_CREDENTIALS = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
 
 
 @dataclass
@@ -121,8 +118,6 @@ class Dialer:
             targets = again
 
     def _open(self, target: Target, open_request: pb.OpenRequest, round_: Round, *, direct: bool = True) -> Stream:
-        # Credentials in the environment are meant for other servers than the private one.
-        access = self.connection if self.replicas.addresses else _NO_CREDENTIALS
         request = copy.deepcopy(open_request)
         request.max_log_bytes = self.connection.max_log_bytes
         request.accept_parts = self.connection.recover  # A rebuild is how a spread vector gets back into one process.
@@ -130,7 +125,7 @@ class Dialer:
             request.seat.dialed_address = target.address
         request.avoid_servers.extend(round_.avoided)
         round_.answered_by, round_.at_own_address = "", False
-        stream = Stream(Callee(target.address, access, target.authority, target.token))
+        stream = Stream(self.replicas.callee(target, self.connection))
         try:
             timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS
             response = stream.open(request, timeout, try_direct=direct and self.connection.direct)

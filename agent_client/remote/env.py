@@ -1,55 +1,95 @@
 """One remote environment, as a `gymnasium.Env`."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium
+import numpy as np
 
-from agent_client.errors import InputError, ProtocolError
+from agent_client.errors import EncodeError, EpisodeLost, InputError, ProtocolError, RemoteError
 from agent_client.remote import requests
+from agent_client.remote.attributes import Refusals, RemoteObject, read_only
 from agent_client.remote.description import describe
+from agent_client.remote.episodes import EpisodeCounter
 from agent_client.remote.results import only
 from agent_client.remote.session import Session
 from agent_client.remote.snapshot import Snapshot, reopen, take
+from env_service.wire.lost import lost_step
 from env_service.wire.tensors import Budget
+from env_service.wire.v1.value_pb2 import Value
 from env_service.wire.values import decode_dict, decode_value
 
 
 class RemoteEnv(gymnasium.Env[Any, Any]):
-    """Made by `agent_client.make`. Like any environment, it is for one thread at a time."""
+    """Made by `agent_client.make`. Like any environment, it is for one thread at a time.
 
-    def __init__(self, session: Session, remake: Callable[..., gymnasium.Env[Any, Any]]) -> None:
+    An attribute that it does not have itself is that of the environment on the server, if the operator allows it.
+    """
+
+    def __init__(
+        self, session: Session, remake: Callable[..., gymnasium.Env[Any, Any]], *, truncate_lost: bool = False
+    ) -> None:
         self.stats = session.stats
-        self._session = session
-        described = describe(self._session.opened, remake)
+        self._counter = EpisodeCounter(self, session)
+        described = describe(session.opened, remake)
         self.observation_space, self.action_space = described.observation_space, described.action_space
         self.metadata, self.render_mode, self.spec = described.metadata, described.render_mode, described.spec
         if described.reward_space is not None:
             self.reward_space = described.reward_space
+        self._truncate_lost = truncate_lost
+        self._refusals = Refusals(session.opened)
+        self._stand_ins: dict[str, bool] = {}  # the names that are methods (True) or objects on the server
+        self._rng_is_behind = False
+        self._adopt(session)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         result, budget = self._session.exchange(requests.reset([seed], options)).reset, Budget()
-        return decode_value(result.observation, budget), decode_dict(result.info, budget, name="The info")
+        self._rng_is_behind |= seed is not None and self._session.opened.addresses_slots
+        self._counter.reset()
+        return self._see(result.observation, budget), decode_dict(result.info, budget, name="The info")
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        """Raises EpisodeLost if the episode did not survive the loss of its worker or server."""
-        result, budget = self._session.exchange(requests.step(action)).step, Budget()
-        return (
-            decode_value(result.observation, budget),
-            decode_value(result.reward, budget),
-            decode_value(result.terminated, budget),
-            decode_value(result.truncated, budget),
-            decode_dict(result.info, budget, name="The info"),
-        )
+        """Raises EpisodeLost if the episode did not survive the loss of its worker or server, or else truncates it."""
+        try:
+            result, budget = self._session.exchange(requests.step(action)).step, Budget()
+        except EpisodeLost:
+            self._counter.lose()
+            if not self._truncate_lost:
+                raise
+            return lost_step(decode_value(self._session.observation))
+        observation, reward = self._see(result.observation, budget), decode_value(result.reward, budget)
+        terminated, truncated = decode_value(result.terminated, budget), decode_value(result.truncated, budget)
+        if self._counter.is_watched:
+            self._counter.step([reward], [terminated or truncated])
+        return observation, reward, terminated, truncated, decode_dict(result.info, budget, name="The info")
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The client's own. Its first use after a seeded reset makes it a copy of the environment's."""
+        generator = super().np_random
+        if self._rng_is_behind:
+            self._rng_is_behind = False
+            with contextlib.suppress(InputError, ProtocolError, RemoteError, TypeError, ValueError):  # another kind
+                generator.bit_generator.state = self.get_attr("np_random.bit_generator.state")
+        return generator
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed, self._rng_is_behind = value, -1, False
 
     def render(self) -> Any:
         return only(self._session.exchange(requests.render()).render.frames)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a method on the server, or read an attribute that is not one. The operator must allow the name."""
-        return only(self._session.exchange(requests.call(name, args, kwargs)).call.results)
+        result = self._session.exchange(requests.call(name, args, kwargs)).call
+        for position, array in enumerate(args):
+            if position in result.filled:
+                array[...] = decode_value(result.filled[position])
+        return only(result.results)
 
     def get_attr(self, name: str) -> Any:
         """Read an attribute on the server. A method comes back as a function that calls it there."""
@@ -59,25 +99,35 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
     def set_attr(self, name: str, value: Any) -> None:
         self._session.exchange(requests.set_attr(name, [value]))
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_session" not in vars(self):
+            raise AttributeError(name)
+        if name not in self._stand_ins:
+            with self._refusals.as_attribute_errors(name):
+                result = self._session.exchange(requests.look_up(name)).call
+            if not (result.is_method or result.is_object):
+                return read_only(only(result.results))
+            self._stand_ins[name] = result.is_method
+        return functools.partial(self.call, name) if self._stand_ins[name] else RemoteObject(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = vars(self)
+        if not (name in own or "_session" not in own or hasattr(type(self), name) or callable(value)):
+            with contextlib.suppress(AttributeError, EncodeError), self._refusals.as_attribute_errors(name):
+                getattr(self, name)
+                return self.set_attr(name, value)
+        return super().__setattr__(name, value)
+
     def get_wrapper_attr(self, name: str) -> Any:
-        if hasattr(self, name):
-            return getattr(self, name)
-        try:
-            return self.get_attr(name)
-        except (InputError, ProtocolError) as error:
-            raise AttributeError(str(error)) from None
+        return getattr(self, name)
 
     def has_wrapper_attr(self, name: str) -> bool:
-        try:
-            self.get_wrapper_attr(name)
-        except AttributeError:
-            return False
-        return True
+        return hasattr(self, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if hasattr(self, name):
+        if name in vars(self) or hasattr(type(self), name):
             setattr(self, name, value)
-        elif force or self.has_wrapper_attr(name):
+        elif force or hasattr(self, name):
             self.set_attr(name, value)
         else:
             return False
@@ -89,8 +139,19 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
 
     def restore(self, snapshot: Snapshot) -> Any:
         """Go to a snapshot's moment and return its observation, or raise SnapshotError and stay as before."""
-        (self._session,), _ = reopen(snapshot, [self._session])
-        return decode_value(self._session.observation)
+        (session,), _ = reopen(snapshot, [self._session])
+        self._adopt(session)
+        self._counter.lose()
+        return decode_value(session.observation)
 
     def close(self) -> None:
         self._session.close()
+
+    def _adopt(self, session: Session) -> None:
+        if self._truncate_lost:  # Until the step that truncates it, the rest is asked of the episode that replaced it.
+            session.refused_when_lost = ("step",)
+        vars(self)["_session"] = session
+
+    def _see(self, observation: Value, budget: Budget) -> Any:
+        self._session.observation = observation
+        return decode_value(observation, budget)

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from gymnasium import Space
 from pettingzoo import AECEnv, ParallelEnv
 
+from agent_client.errors import EpisodeLost
 from agent_client.remote import requests
 from agent_client.remote.connection import Connection
 from agent_client.remote.description import show_warnings
 from agent_client.remote.dialer import Dialer
+from agent_client.remote.episodes import EpisodeCounter
 from agent_client.remote.replicas import Replicas
-from agent_client.remote.results import only
+from agent_client.remote.results import every, only
 from agent_client.remote.session import Session
 from agent_client.remote.snapshot import Snapshot, reopen, take
 from env_service.wire.spaces import decode_space
@@ -24,7 +27,7 @@ from env_service.wire.values import decode_dict, decode_value, parse
 class RemoteGame:
     """What every remote game with several agents has."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, worlds: int = 1) -> None:
         opened, budget = session.opened, Budget()
         show_warnings(opened)
         self.stats = session.stats
@@ -39,6 +42,7 @@ class RemoteGame:
         if opened.HasField("state_space"):
             self.state_space = decode_space(opened.state_space, budget)
         self._session = session
+        self._counter = EpisodeCounter(self, session, worlds)
 
     def observation_space(self, agent: Any) -> Space[Any]:
         return self._space("observation_space", self.observation_spaces, agent)
@@ -82,6 +86,20 @@ class RemoteGame:
         """Take in what the server shows, and return the observations in it."""
         raise NotImplementedError
 
+    def _step(self, action: Any) -> pb.StepResponse:
+        try:
+            return self._session.exchange(requests.step(action)).step
+        except EpisodeLost:
+            self._counter.lose()
+            raise
+
+    def _count(self, rewards: dict[Any, Any], ended: Any, skipped: Any = False) -> None:
+        """A game's return is the mean of its agents' returns."""
+        if self._counter.is_watched:
+            worlds, agents = len(ended), len(self.action_spaces) or len(rewards)
+            shares = (np.reshape(each, (worlds, -1)).sum(axis=1) / agents for each in rewards.values())
+            self._counter.step(sum(shares, np.zeros(worlds)), ended, skipped)
+
     def _unpack(self, values: Sequence[value_pb2.Value]) -> Any:
         return only(values)
 
@@ -98,18 +116,16 @@ class RemoteParallelEnv(RemoteGame, ParallelEnv[Any, Any, Any]):  # type: ignore
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         result = self._session.exchange(requests.reset([seed], options)).reset
+        self._counter.reset()
         return self._see(result.observation), decode_value(result.info)
 
     def step(self, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
         """Raises EpisodeLost if the episode did not survive the loss of its worker or server."""
-        result, budget = self._session.exchange(requests.step(actions)).step, Budget()
-        return (
-            self._see(result.observation),
-            decode_value(result.reward, budget),
-            decode_value(result.terminated, budget),
-            decode_value(result.truncated, budget),
-            decode_value(result.info, budget),
-        )
+        result = self._step(actions)
+        observations = self._see(result.observation)
+        rewards, terminated, truncated, infos = every([result.reward, result.terminated, result.truncated, result.info])
+        self._count(rewards, [not self.agents])
+        return observations, rewards, terminated, truncated, infos
 
     def _see(self, observation: value_pb2.Value) -> Any:
         self.agents, observations = decode_value(observation)
@@ -121,10 +137,12 @@ class RemoteAECEnv(RemoteGame, AECEnv[Any, Any, Any]):  # type: ignore[misc]  # 
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._see(self._session.exchange(requests.reset([seed], options)).reset.observation)
+        self._counter.reset()
 
     def step(self, action: Any) -> None:
         """Raises EpisodeLost if the episode did not survive the loss of its worker or server."""
-        self._see(self._session.exchange(requests.step(action)).step.observation)
+        self._see(self._step(action).observation)
+        self._count(self.rewards, [not self.agents])
 
     def observe(self, agent: Any) -> Any:
         if agent in getattr(self, "agents", ()) and agent == self.agent_selection:

@@ -11,11 +11,13 @@ from typing import NamedTuple, TypeVar
 
 from agent_client.errors import InputError, ServerUnavailable
 from agent_client.remote.embedded import private_server
-from env_service.wire.endpoints import is_unix, join_address, read_target, split_address
+from env_service.wire.calls import Callee
+from env_service.wire.endpoints import ClientAccess, is_unix, join_address, read_target, split_address
 
 Item = TypeVar("Item")
 
 _SHUN_SECONDS = 15.0
+_NO_CREDENTIALS = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
 
 # One process takes a name's replicas in turn, and different processes start at different ones.
 _turns = itertools.count(secrets.randbelow(1 << 16))
@@ -34,7 +36,8 @@ class Target(NamedTuple):
 class Replicas:
     """The servers that a client was given. None at all stands for its private server."""
 
-    def __init__(self, server: str | Sequence[str] | None, env_id: str) -> None:
+    def __init__(self, server: str | Sequence[str] | None, env_id: str | None) -> None:
+        """`env_id` is what the private server will be asked for, if anything."""
         self._env_id = env_id
         given = os.environ.get("STEPWIRE_SERVER") or None if server is None else server
         names = [given] if isinstance(given, str) else given or ()
@@ -62,10 +65,15 @@ class Replicas:
         now = time.monotonic()
         return sorted(dict.fromkeys(found), key=lambda target: _shunned_until.get(target.address, 0) > now)
 
+    def callee(self, target: Target, access: ClientAccess) -> Callee:
+        """Credentials in the environment are meant for other servers than the private one."""
+        return Callee(target.address, access if self.addresses else _NO_CREDENTIALS, target.authority, target.token)
+
     def _private_target(self, problems: dict[str, str]) -> list[Target]:
         server = private_server()
         try:
-            server.offer(self._env_id)
+            if self._env_id is not None:
+                server.offer(self._env_id)
         except ServerUnavailable as error:
             problems[server.address] = str(error)
             return []

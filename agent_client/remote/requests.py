@@ -91,16 +91,22 @@ def render() -> pb.SessionRequest:
     return pb.SessionRequest(render=pb.RenderRequest())
 
 
-def call(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], *, peek: bool = False) -> pb.SessionRequest:
-    request = pb.SessionRequest(call=pb.CallRequest(name=name, peek=peek))
+def call(
+    name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], *, peek: bool = False, mask: Sequence[bool] = ()
+) -> pb.SessionRequest:
+    request = pb.SessionRequest(call=pb.CallRequest(name=name, peek=peek, mask=mask))
     for index, argument in enumerate(arguments):
         encode_value(argument, request.call.arguments.add(), name=f"Argument {index} of {name}")
     encode_value(dict(keywords), request.call.keywords, name=f"{name}'s argument ")
     return request
 
 
-def set_attr(name: str, values: Sequence[Any]) -> pb.SessionRequest:
-    request = pb.SessionRequest(set_attr=pb.SetAttrRequest(name=name))
+def look_up(name: str) -> pb.SessionRequest:
+    return pb.SessionRequest(call=pb.CallRequest(name=name, peek=True, forwarded=True))
+
+
+def set_attr(name: str, values: Sequence[Any], mask: Sequence[bool] = ()) -> pb.SessionRequest:
+    request = pb.SessionRequest(set_attr=pb.SetAttrRequest(name=name, mask=mask))
     for value in values:
         encode_value(value, request.set_attr.values.add(), name=name)
     return request

@@ -99,6 +99,7 @@ class _Seats(RemoteBatchedEnv):
         except EpisodeLost:
             self.stats.lost_episodes += self.num_envs
             self._ended[:] = True
+            self._counter.lose()
             return lost_step(self._observations.last(), self.num_envs)
 
     def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:

@@ -4,10 +4,17 @@ import contextlib
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NoReturn
 
-from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError, ServerUnavailable, StepwireError
+from agent_client.errors import (
+    EnvironmentCrashed,
+    EpisodeLost,
+    InputError,
+    ProtocolError,
+    ServerUnavailable,
+    StepwireError,
+)
 from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Rebuilt, answer_timeout, check_pairing
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
@@ -43,6 +50,8 @@ class Session:
         """The lost slots that the last step truncated."""
         self.ended_slots: Callable[[], set[int]] = set
         """Gives the slots whose episodes the caller has seen end. Those have nothing left to lose."""
+        self.refused_when_lost: Collection[str] = ("step", "render", "call")
+        """For the forms that cannot abandon an episode: the requests that raise EpisodeLost."""
         self.observation = rebuilt.observation
         self._stream: Stream | None = stream
         self._skipped = False  # as in `Rebuilt`
@@ -162,12 +171,14 @@ class Session:
         )
 
     def _transmit(self, stream: Stream, request: pb.SessionRequest) -> None:
+        if not stream.opened.addresses_slots and (request.step.idle or request.call.mask or request.set_attr.mask):
+            raise ProtocolError(f"{stream.address} cannot address only some environments of a vector. Upgrade it.")
         if self.lost and self.dialer.open_request.form in _ABANDONING_FORMS:
             if request.HasField("step"):
-                ended = self.ended_slots()
-                request.step.abandon[:] = sorted(self.lost.keys() - ended)
-                request.step.restart[:] = sorted(self.lost.keys() & ended)
-        elif self.lost and request.WhichOneof("request") in ("step", "render", "call") and not request.call.peek:
+                ended, lost = self.ended_slots(), self.lost.keys() - request.step.idle
+                request.step.abandon[:] = sorted(lost - ended)
+                request.step.restart[:] = sorted(lost & ended)
+        elif self.lost and request.WhichOneof("request") in self.refused_when_lost and not request.call.peek:
             self.stats.lost_episodes += not self._loss_reported
             self._loss_reported = True
             advice = "" if self.dialer.replicas.addresses else private_advice(pb.Error(message=self.lost[0]))
@@ -234,7 +245,8 @@ class Session:
 
     def _settle_losses(self, request: pb.SessionRequest) -> None:
         if request.HasField("step"):
-            self.abandoned, self.lost = list(request.step.abandon), {}
+            self.abandoned = list(request.step.abandon)
+            self.lost = {slot: why for slot, why in self.lost.items() if slot in request.step.idle}
         elif request.HasField("reset"):
             mask, self._loss_reported = request.reset.mask, False
             # A batched form is one slot, which a reset of only some of its games does not settle.

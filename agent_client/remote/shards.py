@@ -34,6 +34,10 @@ class Shards:
     def checks_bounds(self) -> bool:
         return not all(session.opened.passes_out_of_bounds for session in self.sessions)
 
+    @property
+    def has_lost(self) -> bool:
+        return any(session.lost for session in self.sessions)
+
     def lost(self) -> NDArray[np.bool_]:
         """The environments that hold another episode than the caller thinks."""
         return self._mask([session.lost for session in self.sessions])

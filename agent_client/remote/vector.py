@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from agent_client.errors import InputError, ProtocolError
 from agent_client.remote import requests
 from agent_client.remote.description import describe
+from agent_client.remote.episodes import EpisodeCounter
 from agent_client.remote.observations import Observations
 from agent_client.remote.session import Session
 from agent_client.remote.shards import Piece, Shards
@@ -49,6 +50,8 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 raise InputError(f"The servers at {session.dialer.replicas} disagree on the spaces of {opened.env_id}.")
         described = describe(opened, remake)
         self.num_envs = self._shards.spans[-1].stop
+        self._counter = EpisodeCounter(self, sessions[0], self.num_envs)
+        self._idle = np.zeros(self.num_envs, bool)  # those that sit out the step under way
         self.autoreset_mode = AUTORESET_MODES[opened.autoreset]
         self.single_observation_space, self.single_action_space = described.observation_space, described.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -68,6 +71,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         pieces = self._shards.exchange(self._reset_requests(seed, options, mask))
         self._ended &= ~mask
+        self._counter.reset(mask)
         return self._read(pieces, self._shards.lost() & ~mask)
 
     def step(self, actions: Any) -> Step:
@@ -87,12 +91,16 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         rewards = self._join_rewards([decode_value(result.reward) for result, _ in pieces])
         terminated = join(self.action_space, [decode_value(result.terminated) for result, _ in pieces])
         truncated = join(self.action_space, [decode_value(result.truncated) for result, _ in pieces])
-        if (abandoned := self._shards.abandoned()) is None:
-            observations, infos = self._read(pieces)
+        if (lost := self._shards.abandoned()) is None:
+            observations, infos = self._read(pieces, self._shards.lost() if self._shards.has_lost else None)
         else:  # A batched form's step after its truncation is the reset, which loses nothing more.
-            observations, infos = self._read_lost(pieces, abandoned & truncated)
+            observations, infos = self._read_lost(pieces, lost := lost & truncated)
+            self._counter.lose(lost)
+        if self._counter.is_watched:
+            skipped = self._ended | self._idle
+            self._counter.step(rewards, terminated | truncated, skipped if lost is None else skipped | lost)
         if self.autoreset_mode != AutoresetMode.SAME_STEP:
-            np.logical_or(terminated, truncated, out=self._ended)
+            np.copyto(self._ended, np.logical_or(terminated, truncated), where=~self._idle)
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...]:
@@ -124,6 +132,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         """Go to a snapshot's moment and return its observations, or raise SnapshotError and stay as before."""
         sessions, ended = reopen(snapshot, self._shards.sessions)
         self._adopt(sessions, ended)
+        self._counter.lose()
         return self._observations.restore([session.observation for session in sessions])
 
     def close_extras(self, **_: Any) -> None:
@@ -145,14 +154,14 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         return [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
-        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+        if self.autoreset_mode == AutoresetMode.DISABLED and (self._ended & ~self._idle).any():
             raise ResetNeeded(AUTORESET_IS_OFF)
         space, actions = self.single_action_space, requests.plain_action(actions)
         if not (isinstance(actions, np.ndarray) and isinstance(space, ARRAY_SPACES)):
             actions = unstack(space, actions)
         if not self._shards.is_split:
             return [requests.step(actions)]
-        ended = np.flatnonzero(self._ended)
+        ended = np.flatnonzero(self._ended | self._idle)
         check_actions(space, actions, self.num_envs, ignored=ended, bounds=self._shards.checks_bounds)
         return [requests.step(actions[span]) for span in self._shards.spans]
 
@@ -181,11 +190,14 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             info = decode_dict(entry.info, budget, name="The info")
             infos = self._add_info(infos, info, slot)
             for (key, first), tensor in zip(info.items(), entry.followers[:], strict=False):
-                column = read_tensor(tensor, budget)
-                followers = slice(slot + 1, slot + 1 + len(column))
-                infos[key][followers] = column if infos[key].dtype == column.dtype else _like(first, column, infos[key])
-                infos[f"_{key}"][followers] = True
+                self._add_column(infos, key, first, read_tensor(tensor, budget), slot + 1)
         return infos
+
+    def _add_column(self, infos: dict[str, Any], key: str, first: Any, column: NDArray[Any], start: int) -> None:
+        """Add the numbers that the slots from `start` on have under a key, where the slot before them has `first`."""
+        rows = slice(start, start + len(column))
+        infos[key][rows] = column if infos[key].dtype == column.dtype else _like(first, column, infos[key])
+        infos[f"_{key}"][rows] = True
 
     def _read_lost(self, pieces: Sequence[Piece], lost: NDArray[np.bool_]) -> tuple[Any, dict[str, Any]]:
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
@@ -194,9 +206,12 @@ class RemoteVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             for slot in np.flatnonzero(lost).tolist():
                 self._add_info(infos, {"final_obs": last[slot]}, slot)
         else:
-            observations, infos = self._read(pieces, lost)
+            observations, infos = self._read(pieces, lost | self._shards.lost())
         self.stats.lost_episodes += int(lost.sum())
-        return observations, (infos | lost_info(lost) if lost.any() else infos)
+        return observations, (self._add_losses(infos, lost) if lost.any() else infos)
+
+    def _add_losses(self, infos: dict[str, Any], lost: NDArray[np.bool_]) -> dict[str, Any]:
+        return infos | lost_info(lost)
 
 
 class RemoteBatchedEnv(RemoteVectorEnv):

@@ -38,9 +38,9 @@ class RemoteParallelVectorEnv(RemoteGame):
     """
 
     def __init__(self, sessions: Sequence[Session]) -> None:
-        super().__init__(sessions[0])
         self._shards = Shards(sessions)
         self.num_worlds = self._shards.spans[-1].stop
+        super().__init__(sessions[0], self.num_worlds)
         self.active = {agent: np.zeros(self.num_worlds, bool) for agent in self.possible_agents}
         """For each agent, the worlds in which it must act. Its other actions are ignored."""
         flag: spaces.Space[Any] = spaces.Box(0, 1, (), np.bool_)
@@ -57,6 +57,7 @@ class RemoteParallelVectorEnv(RemoteGame):
         options = requests.without_mask(options) or None
         asked = [requests.reset(seeds[span], options, mask[span].tolist()) for span in self._shards.spans]
         pieces = self._shards.exchange(asked)
+        self._counter.reset(mask)
         # Until a step reports them, lost worlds go on showing what they showed.
         lost = self._shards.lost() & ~mask
         self.active, observations = self._observations.see([result.observation for result, _ in pieces], lost)
@@ -128,6 +129,9 @@ class RemoteParallelVectorEnv(RemoteGame):
                 infos[agent] |= lost_info(lost)
             self._observations.replace((self.active, observations))
             self.stats.lost_episodes += int(lost.sum())
+            self._counter.lose(lost)
+        if self._counter.is_watched:
+            self._count(rewards, ~np.any(list(self.active.values()), axis=0), False if lost is None else lost)
         return observations, rewards, terminated, truncated, infos
 
     def _join(self, parts: Sequence[ByAgent], pieces: Sequence[Piece]) -> ByAgent:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from agent_client.shaping.imitation import NearestDemonstration
     from agent_client.shaping.potential import StatePotential
     from agent_client.shaping.settings import AdviceSettings, PotentialSettings
-    from agent_client.shaping.wrapper import PotentialShaping
+    from agent_client.shaping.wrapper import PotentialShaping, VectorPotentialShaping
 
 __all__ = [
     "ActionAdvice",
@@ -21,6 +21,7 @@ __all__ = [
     "PotentialSettings",
     "PotentialShaping",
     "StatePotential",
+    "VectorPotentialShaping",
 ]
 
 _HOMES = {
@@ -29,6 +30,6 @@ _HOMES = {
     "imitation": ["NearestDemonstration"],
     "potential": ["StatePotential"],
     "settings": ["AdviceSettings", "PotentialSettings"],
-    "wrapper": ["PotentialShaping"],
+    "wrapper": ["PotentialShaping", "VectorPotentialShaping"],
 }
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

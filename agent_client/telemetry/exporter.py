@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Mapping
+from wsgiref.simple_server import WSGIServer
 
 from prometheus_client import (
     CollectorRegistry,
@@ -23,30 +24,25 @@ _log = logging.getLogger(__name__)
 class Exporter:
     """Serves /metrics if `port` is given. A metric appears when it is first published."""
 
-    def __init__(self, env: str, run: str, host: str, port: int | None) -> None:
+    def __init__(self, env: str, run: str, host: str, port: int | range | None) -> None:
+        """Of a range of ports, it takes the first that is free."""
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._labels = (env, run)
+        self._env, self._run = env, run
         self._families: dict[str, Counter | Gauge] = {}
-        self._series: dict[str, Counter | Gauge] = {}
-        self._totals: dict[str, float] = {}
-        self._server = None
-        if port is not None:
-            try:
-                self._server, _ = start_http_server(port, _bound(host), self.registry)
-            except OSError as error:
-                raise InputError(
-                    f"Cannot serve metrics on {join_address(host, port)}: {error.strerror}. "
-                    "Choose another --metrics-port; 0 picks a free one."
-                ) from None
-            _log.info("Metrics at http://%s/metrics", join_address(host, self._server.server_port))
+        self._series: dict[tuple[str, str], Counter | Gauge] = {}
+        self._totals: dict[tuple[str, str], float] = {}
+        self._server = None if port is None else _serve(self.registry, host, port)
+        self.address = self._server and join_address(host, self._server.server_port)
+        if self.address:
+            _log.info("Metrics at http://%s/metrics", self.address)
 
-    def publish(self, values: Mapping[str, float]) -> None:
-        """Set metrics by their keys. A counter is given its total so far."""
-        for key, value in values.items():
-            if key not in self._series:
-                self._series[key] = self._new_series(*key.split("/", 1))
+    def publish(self, values: Mapping[str, float], env: str | None = None) -> None:
+        """Set metrics by their keys. A counter is given its total so far. `env` replaces that label."""
+        for name, value in values.items():
+            if (key := (env or self._env, name)) not in self._series:
+                self._series[key] = self._new_series(key[0], *name.split("/", 1))
             series = self._series[key]
             if isinstance(series, Gauge):
                 series.set(value)
@@ -59,13 +55,24 @@ class Exporter:
             self._server.shutdown()
             self._server.server_close()
 
-    def _new_series(self, key: str, *seat: str) -> Counter | Gauge:
+    def _new_series(self, env: str, key: str, *seat: str) -> Counter | Gauge:
         if key not in self._families:
             metric = BY_KEY[key]
             kind = Counter if metric.kind == "counter" else Gauge
             labels = (*LABELS, "seat") if metric.by_seat else LABELS
             self._families[key] = kind(metric.name, metric.help, labels, registry=self.registry)
-        return self._families[key].labels(*self._labels, *seat)
+        return self._families[key].labels(env, self._run, *seat)
+
+
+def _serve(registry: CollectorRegistry, host: str, ports: int | range) -> WSGIServer:
+    ports, cause = range(ports, ports + 1) if isinstance(ports, int) else ports, "no port is given"
+    for port in ports:
+        try:
+            return start_http_server(port, _bound(host), registry)[0]
+        except (OSError, OverflowError) as error:
+            cause = getattr(error, "strerror", str(error))
+    place = join_address(host, ports.start) + (f" to {ports[-1]}" if len(ports) > 1 else "")
+    raise InputError(f"Cannot serve metrics on {place}: {cause}. Choose another --metrics-port; 0 picks a free one.")
 
 
 def _bound(host: str) -> str:

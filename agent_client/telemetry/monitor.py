@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any, Protocol
 
+from agent_client.remote.episodes import RECENT_EPISODES
 from agent_client.telemetry.display import Display
 from agent_client.telemetry.exporter import Exporter
+from agent_client.telemetry.rates import PUBLISH_SECONDS, Rates
 from agent_client.telemetry.run_log import RunLog
 
-_PUBLISH_SECONDS = 0.5
 _LOG_LINES = 200  # Of statistics, over a whole run.
-_RECENT_EPISODES = 20
 _RECENT_UPDATES = 100
-_RATES = {"steps_per_second": "steps", "updates_per_second": "updates", "wait_ratio": "wait_seconds"}
 
 
 class Counts(Protocol):
@@ -39,9 +38,9 @@ class Monitor:
         # Counters start at 0 in each process. Starting at a checkpoint's totals would show as a burst in every rate.
         self._start = {"steps": counts.steps, "updates": counts.updates, "episodes": counts.episodes}
         self._recent: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT_UPDATES))
-        self._episodes: deque[tuple[float, int]] = deque(maxlen=_RECENT_EPISODES)
+        self._episodes: deque[tuple[float, int]] = deque(maxlen=RECENT_EPISODES)
         self._published = time.monotonic()
-        self._history = deque([(self._published, dict.fromkeys(_RATES.values(), 0.0))], maxlen=10)
+        self._rates = Rates()
         self._logged = counts.steps
         exporter.publish(self._values())
 
@@ -62,7 +61,7 @@ class Monitor:
         """Cheap unless something is due."""
         if self._counts.steps - self._logged >= max(self._total // _LOG_LINES, 100):
             self._publish(to_log=True)
-        elif time.monotonic() - self._published >= _PUBLISH_SECONDS:
+        elif time.monotonic() - self._published >= PUBLISH_SECONDS:
             self._publish(to_log=False)
 
     def close(self) -> None:
@@ -72,14 +71,8 @@ class Monitor:
             self._display.close()
 
     def _publish(self, *, to_log: bool, last: bool = False) -> None:
-        counts, values, now = self._counts, self._values(), time.monotonic()
-        then, before = self._history[0]
-        for rate, counter in _RATES.items():
-            if counter in values:
-                values[rate] = (values[counter] - before.get(counter, 0)) / max(now - then, 1e-9)
-        if now - self._history[-1][0] >= _PUBLISH_SECONDS:
-            self._history.append((now, values))
-        self._published = now
+        counts, values, self._published = self._counts, self._values(), time.monotonic()
+        values |= self._rates.of(values)
         self._exporter.publish(values)
         self._display.show(counts.steps, counts.updates, values, last=last)
         if to_log:

@@ -19,9 +19,9 @@ from env_service.host.wrappers import Wrappers, wrapped
 from env_service.wire import offers
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.control import Message
-from env_service.wire.errors import InputError, did_you_mean
+from env_service.wire.errors import EncodeError, InputError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
-from env_service.wire.values import decode_dict
+from env_service.wire.values import decode_dict, encode_value
 
 _REGISTRIES: dict[pb.Form, dict[str, Any]] = {
     pb.FORM_SINGLE: gymnasium.registry,
@@ -56,6 +56,10 @@ class Catalog:
 
     def listing(self) -> pb.ListEnvironmentsResponse:
         listed = [pb.Offer(env_id=env_id, forms=self._forms(env_id)) for env_id in self._offered()]
+        for offer in listed:
+            if spec := gymnasium.registry.get(offer.env_id):
+                with contextlib.suppress(EncodeError):
+                    offer.spec.CopyFrom(encode_value(offers.listed_fields(spec)))
         return pb.ListEnvironmentsResponse(environments=listed, wrappers=self._wrappers.names())
 
     def prepare(self, needs: Message) -> None:

@@ -7,21 +7,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from env_service.host.catalog import Catalog
+from env_service.host.checksum import fold
 from env_service.host.description import describe
 from env_service.host.failures import OnePerProcess
 from env_service.host.recovery.timeline import Timeline
 from env_service.host.results import ResultWriter
 from env_service.host.slot import Slot, all_started
-from env_service.wire.errors import InputError
+from env_service.wire.errors import EncodeError, InputError
+from env_service.wire.plain import to_plain
 from env_service.wire.resets import NOT_STARTED, ResetNeeded
 from env_service.wire.spaces import encode_space
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
-from env_service.wire.values import decode_dict, decode_value
+from env_service.wire.values import decode_dict, decode_value, encode_value
 
 
 class EnvGroup(ABC):
@@ -70,7 +73,7 @@ class EnvGroup(ABC):
                     raise
                 raise OnePerProcess(env_id, f"making a second raised {type(error).__name__}: {error}") from error
             self.still_busy()
-        out.slots = len(self.slots)
+        out.slots, out.addresses_slots = len(self.slots), not self.request.HasField("seat")
         out.passes_out_of_bounds = not self.strict_actions
         self.describe(out)
 
@@ -110,6 +113,10 @@ class EnvGroup(ABC):
         self.each(slots, lambda slot: self.results.put(slot.render(), out.frames.add(), "The frame"))
 
     def call(self, request: pb.CallRequest, out: pb.CallResponse, slots: Sequence[Slot]) -> None:
+        slots = self._chosen(slots, request.mask)
+        if request.peek and request.forwarded:
+            self.each(slots, lambda slot: self._look_up(slot, request.name, out))
+            return
         self.catalog.permissions.check_attribute(request.name, write=False)
         budget = Budget()
         arguments = [decode_value(argument, budget) for argument in request.arguments]
@@ -118,16 +125,18 @@ class EnvGroup(ABC):
         def call_one(slot: Slot) -> None:
             result = slot.get(request.name)
             if callable(result):
-                out.is_method = True
-                self.changed = not request.peek
-                result = None if request.peek else slot.call(request.name, *copy.deepcopy((arguments, keywords)))
+                out.is_method, result = True, None
+                if not request.peek:
+                    self.changed, given = True, copy.deepcopy((arguments, keywords))
+                    result = slot.call(request.name, *given)
+                    self._put_filled(arguments, given[0], out)
             self.results.put(result, out.results.add(), request.name)
 
         self.each(slots, call_one)
 
     def set_attr(self, request: pb.SetAttrRequest, _out: pb.SetAttrResponse, slots: Sequence[Slot]) -> None:
         self.catalog.permissions.check_attribute(request.name, write=True)
-        values = _read_each(request.values, self.timeline.slots, "values")
+        values, slots = _read_each(request.values, self.timeline.slots, "values"), self._chosen(slots, request.mask)
         self.changed = True
         self.each(slots, lambda slot: slot.set(request.name, values[slot.index]))
 
@@ -165,6 +174,37 @@ class EnvGroup(ABC):
         if len(mask) != self.count:
             raise InputError(f"The reset mask has {len(mask)} entries for {self.count} environments.")
         return mask
+
+    def _chosen(self, slots: Sequence[Slot], mask: Sequence[bool]) -> Sequence[Slot]:
+        if len(mask) not in (0, self.timeline.slots):
+            raise InputError(f"The mask has {len(mask)} entries for {self.timeline.slots} slots.")
+        return [slot for slot in slots if mask[slot.index]] if mask else slots
+
+    def _look_up(self, slot: Slot, name: str, out: pb.CallResponse) -> None:
+        result, permissions = out.results.add(), self.catalog.permissions
+        try:
+            permissions.check_attribute(name, write=False)
+        except InputError as refusal:
+            if permissions.allows_members(name):
+                out.is_object = slot.get(name) is not None
+                return
+            if "." in name or slot.has(name):
+                raise
+            raise AttributeError(f"There is no {name!r}, unless it is made on demand. {refusal}") from None
+        if callable(value := slot.get(name)):
+            out.is_method = True
+            return
+        try:
+            encode_value(to_plain(value, name), result, name=name, compress=self.compress)
+        except EncodeError:
+            result.Clear()
+            out.is_object = True
+
+    def _put_filled(self, before: list[Any], after: list[Any], out: pb.CallResponse) -> None:
+        """Some methods give their result in an array that they are passed, as Atari's `getScreenRGB` does."""
+        for position, (old, new) in enumerate(zip(before, after, strict=True)):
+            if self.timeline.slots == 1 and isinstance(new, np.ndarray) and fold(old, 0) != fold(new, 0):
+                self.results.put(new, out.filled[position], f"Argument {position}")
 
 
 def _read_each(values: Sequence[Value], count: int, name: str) -> list[Any]:

@@ -11,7 +11,12 @@ from typing import Any, Self
 
 from env_service.wire.errors import InputError
 
-_ALWAYS_READABLE = ("get_keys_to_action", "metadata", "np_random_seed", "render_mode")
+QUERIES = (
+    *("get_keys_to_action", "metadata", "np_random.bit_generator.state", "np_random_seed", "render_mode"),
+    *("action_masks", "compute_reward", "compute_terminated", "compute_truncated", "reward_dim", "reward_space"),
+    *("_frameskip", "ale.getRAM", "ale.getScreenGrayscale", "ale.getScreenRGB", "ale.lives", "get_action_meanings"),
+)
+"""What trainers and wrappers commonly read, and what changes nothing. Every client may."""
 # These would move an environment behind the back of autoreset and recovery.
 _NEVER_REACHABLE = ("reset", "step", "close")
 _ONLY_FOR_THE_OWNER = ("save_state", "load_state")
@@ -61,16 +66,22 @@ class ClientPermissions:
         return _matches(env_id, self.one_per_process)
 
     def check_attribute(self, name: str, *, write: bool) -> None:
-        if self.unrestricted and name not in _NEVER_REACHABLE:
+        """`name` may be a path, such as "ale.lives"."""
+        path = name.split(".")
+        if path[-1] not in _NEVER_REACHABLE and (self.unrestricted or (name in QUERIES and not write)):
             return
-        if name in _NEVER_REACHABLE + _ONLY_FOR_THE_OWNER or name.startswith("__") or not name.isidentifier():
+        if not all(map(_is_reachable, path)):
             raise InputError(f"The attribute {name!r} cannot be reached through call, get_attr or set_attr.")
-        # A glob matches a private name only if it spells out the underscore.
-        globs = tuple(glob for glob in self.allow_attr if glob.startswith("_") or not name.startswith("_"))
-        if not _matches(name, globs) and (write or name not in _ALWAYS_READABLE):
+        if not any(len(glob) == len(path) and _follows(path, glob) for glob in _paths(self.allow_attr)):
             raise InputError(
                 f"The attribute {name!r} is not allowed. The server's operator can add --allow-attr {name}."
             )
+
+    def allows_members(self, name: str) -> bool:
+        """Whether a path that is allowed leads through this attribute."""
+        path = name.split(".")
+        leads = (len(glob) > len(path) and _follows(path, glob) for glob in _paths((*QUERIES, *self.allow_attr)))
+        return self.unrestricted or (all(map(_is_reachable, path)) and any(leads))
 
     def check_arguments(self, arguments: Any, kind: str) -> None:
         """Refuse what could make an environment open a file or import a module, judging by names and by text."""
@@ -95,6 +106,20 @@ class ClientPermissions:
 
 def _matches(name: str, globs: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _paths(globs: tuple[str, ...]) -> list[list[str]]:
+    return [glob.split(".") for glob in globs]
+
+
+def _follows(path: list[str], globs: list[str]) -> bool:
+    """A glob never crosses a dot, and matches a private name only if it spells out the underscore."""
+    pairs = zip(path, globs, strict=False)
+    return all(fnmatchcase(name, glob) and (glob.startswith("_") or not name.startswith("_")) for name, glob in pairs)
+
+
+def _is_reachable(name: str) -> bool:
+    return name.isidentifier() and not name.startswith("__") and name not in _NEVER_REACHABLE + _ONLY_FOR_THE_OWNER
 
 
 def _risky(value: Any) -> bool:

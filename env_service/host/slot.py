@@ -1,12 +1,15 @@
 """One environment of a session, with the checksum and the marks that let a client rebuild it elsewhere."""
 
 import contextlib
+import functools
+import inspect
 import operator
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from env_service.host.adapters import Adapter
 from env_service.host.checksum import fold, fold_step
+from env_service.host.permissions import QUERIES
 from env_service.host.recovery.changes import Change, Changes, change
 from env_service.host.recovery.marker import VERSION_1, VERSION_2, Marker
 from env_service.host.recovery.plain_state import is_plain
@@ -35,7 +38,7 @@ class Slot:
         self.rebuilt_options: Any = None
         self.failure: str | None = None
         """Why the replay that is under way cannot bring it back."""
-        layers = layers_of(env.game if isinstance(env, Adapter) else env)
+        layers = self._layers = layers_of(env.game if isinstance(env, Adapter) else env)
         self.seed_forgets = all(family_of(layer).seed_forgets for layer in layers)
         self._chance_info = family_of(layers[-1]).chance_info
         self._timeline = timeline
@@ -82,23 +85,31 @@ class Slot:
         self.rendered = True
         return self.env.render()
 
+    def has(self, name: str) -> bool:
+        """It runs none of the environment's code, so it misses an attribute that `__getattr__` makes."""
+        return any(inspect.getattr_static(layer, name, self) is not self for layer in self._layers)
+
     def get(self, name: str) -> Any:
-        return self.env.get_wrapper_attr(name) if hasattr(self.env, "get_wrapper_attr") else getattr(self.env, name)
+        first, *members = name.split(".")
+        found = self.env.get_wrapper_attr(first) if hasattr(self.env, "get_wrapper_attr") else getattr(self.env, first)
+        return functools.reduce(getattr, members, found)
 
     def set(self, name: str, value: Any) -> None:
-        made = change(name, False, value)
-        if hasattr(self.env, "set_wrapper_attr"):
+        made, (owner, _, member) = change(name, False, value), name.rpartition(".")
+        if owner:
+            setattr(self.get(owner), member, value)
+        elif hasattr(self.env, "set_wrapper_attr"):
             self.env.set_wrapper_attr(name, value)
         else:
             setattr(self.env, name, value)
         self.changes.add(made)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        made = change(name, True, (arguments, keywords))
+        made = None if name in QUERIES else change(name, True, (arguments, keywords))
         self._marker.take_turn()
         result = self.get(name)(*arguments, **keywords)
-        # One that takes nothing and gives something, such as `action_masks`, is taken for a query.
-        if arguments or keywords or result is None:
+        # One that takes nothing and gives something is taken for a query too.
+        if made and (arguments or keywords or result is None):
             self.changes.add(made)
         return result
 

@@ -28,6 +28,7 @@ _REGISTRIES: dict[str, dict[str, Any]] = {
     "aec": pettingzoo.aec_registry,
 }
 _MAX_LITERAL_LENGTH = 32_768
+LISTED_FIELDS = ("max_episode_steps", "reward_threshold", "nondeterministic")
 
 
 def describe(env_id: str) -> Message | None:
@@ -53,6 +54,11 @@ def describe(env_id: str) -> Message | None:
         files = (getattr(sys.modules[module], "__file__", None) for module in loaded)
         offer["edited"] = [Path(file).stat().st_mtime_ns for file in files if file]
     return offer
+
+
+def listed_fields(spec: EnvSpec) -> dict[str, Any]:
+    """What a listing says of a registration."""
+    return {name: getattr(spec, name) for name in LISTED_FIELDS}
 
 
 def modules_of(specs: Iterable[Any]) -> list[str]:

@@ -51,7 +51,7 @@ def train_tiny(stack, monkeypatch):
         dispatch(["record", *line.split(), "--episodes=1", f"--out={name}"])
     for name, line in TINY.items():
         dispatch(["train", *shlex.split(line), "--eval-episodes=1", "--metrics-port=0", f"--run-dir={name}"])
-    return [f"127.0.0.1:{exporter._server.server_port}" for exporter in exporters]
+    return [exporter.address for exporter in exporters]
 
 
 def plotted(prometheus, query, env=".*", run=".*"):

@@ -35,7 +35,7 @@ class MultiAgent(EnvGroup):
             encode_space(state_space, out.state_space, name="state_space", compress=self.compress)
 
     def call(self, request: pb.CallRequest, out: pb.CallResponse, slots: Sequence[Slot]) -> None:
-        if request.name not in _QUERIES:
+        if request.name not in _QUERIES or request.peek:
             super().call(request, out, slots)
             return
         arguments = [decode_value(argument) for argument in request.arguments[:1]]

@@ -88,12 +88,14 @@ class Vector(Many):
 
     def step(self, request: pb.StepRequest, out: pb.StepResponse, slots: Sequence[Slot]) -> None:
         actions, abandoned = self.read_action(request, slots), set(request.abandon[:])
+        if idle := set(request.idle[:]):
+            slots = [slot for slot in slots if slot.index not in idle]
         ended = {slot.index for slot in slots if slot.needs_reset}.union(request.restart[:]) - abandoned
         # A replay's request was checked the first time, and one slot that goes astray must not stop the others.
         if not self.replaying:
             if ended and self._mode == pb.AUTORESET_DISABLED:
                 raise ResetNeeded(AUTORESET_IS_OFF)
-            ignored = ended.union([slot.index for slot in self._dropped])
+            ignored = ended.union(idle, [slot.index for slot in self._dropped])
             check_actions(self._action_space, actions, self.count, ignored=ignored, bounds=self.strict_actions)
         self.changed = True
 
@@ -101,7 +103,7 @@ class Vector(Many):
         rewards = np.zeros((rows, *self._rewards.shape[1:]), self._rewards.dtype)
         terminated, truncated = np.zeros(rows, bool), np.zeros(rows, bool)
         infos, same_step = self._info_writer(out), self._mode == pb.AUTORESET_SAME_STEP
-        self.steps = rows - len((ended | abandoned).intersection(range(first, first + rows)))
+        self.steps = rows - len((ended | abandoned | idle).intersection(range(first, first + rows)))
         for slot in slots:
             index = slot.index
             row = index - first

@@ -83,12 +83,14 @@ class ListEnvironmentsResponse(_message.Message):
     def __init__(self, environments: _Optional[_Iterable[_Union[Offer, _Mapping]]] = ..., wrappers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("env_id", "forms")
+    __slots__ = ("env_id", "forms", "spec")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     FORMS_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     forms: _containers.RepeatedScalarFieldContainer[Form]
-    def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ...) -> None: ...
+    spec: _value_pb2.Value
+    def __init__(self, env_id: _Optional[str] = ..., forms: _Optional[_Iterable[_Union[Form, str]]] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
     __slots__ = ("open", "reset", "step", "render", "call", "set_attr", "restore", "vacate", "heartbeat", "note", "sequence")
@@ -203,7 +205,7 @@ class Wrapper(_message.Message):
     def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch", "passes_out_of_bounds", "reward_space", "heartbeats", "direct", "server_id")
+    __slots__ = ("env_id", "observation_space", "action_space", "metadata", "render_mode", "spec", "autoreset", "warnings", "step_timeout_seconds", "max_message_bytes", "slots", "possible_agents", "state_space", "rules", "own_batch", "passes_out_of_bounds", "reward_space", "heartbeats", "direct", "server_id", "addresses_slots")
     ENV_ID_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -224,6 +226,7 @@ class OpenResponse(_message.Message):
     HEARTBEATS_FIELD_NUMBER: _ClassVar[int]
     DIRECT_FIELD_NUMBER: _ClassVar[int]
     SERVER_ID_FIELD_NUMBER: _ClassVar[int]
+    ADDRESSES_SLOTS_FIELD_NUMBER: _ClassVar[int]
     env_id: str
     observation_space: _value_pb2.Space
     action_space: _value_pb2.Space
@@ -244,7 +247,8 @@ class OpenResponse(_message.Message):
     heartbeats: bool
     direct: bool
     server_id: str
-    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., heartbeats: _Optional[bool] = ..., direct: _Optional[bool] = ..., server_id: _Optional[str] = ...) -> None: ...
+    addresses_slots: bool
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., heartbeats: _Optional[bool] = ..., direct: _Optional[bool] = ..., server_id: _Optional[str] = ..., addresses_slots: _Optional[bool] = ...) -> None: ...
 
 class Agent(_message.Message):
     __slots__ = ("name", "observation_space", "action_space")
@@ -281,14 +285,16 @@ class ResetResponse(_message.Message):
     def __init__(self, observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., info: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., slot_infos: _Optional[_Iterable[_Union[SlotInfo, _Mapping]]] = ..., parts: _Optional[_Iterable[_Union[ResetResponse, _Mapping]]] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class StepRequest(_message.Message):
-    __slots__ = ("action", "abandon", "restart")
+    __slots__ = ("action", "abandon", "restart", "idle")
     ACTION_FIELD_NUMBER: _ClassVar[int]
     ABANDON_FIELD_NUMBER: _ClassVar[int]
     RESTART_FIELD_NUMBER: _ClassVar[int]
+    IDLE_FIELD_NUMBER: _ClassVar[int]
     action: _value_pb2.Value
     abandon: _containers.RepeatedScalarFieldContainer[int]
     restart: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ..., restart: _Optional[_Iterable[int]] = ...) -> None: ...
+    idle: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, action: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., abandon: _Optional[_Iterable[int]] = ..., restart: _Optional[_Iterable[int]] = ..., idle: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StepResponse(_message.Message):
     __slots__ = ("observation", "reward", "terminated", "truncated", "info", "slot_infos", "parts", "slots")
@@ -335,32 +341,49 @@ class RenderResponse(_message.Message):
     def __init__(self, frames: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
 
 class CallRequest(_message.Message):
-    __slots__ = ("name", "arguments", "keywords", "peek")
+    __slots__ = ("name", "arguments", "keywords", "peek", "mask", "forwarded")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     KEYWORDS_FIELD_NUMBER: _ClassVar[int]
     PEEK_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    FORWARDED_FIELD_NUMBER: _ClassVar[int]
     name: str
     arguments: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
     keywords: _value_pb2.Value
     peek: bool
-    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., keywords: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., peek: _Optional[bool] = ...) -> None: ...
+    mask: _containers.RepeatedScalarFieldContainer[bool]
+    forwarded: bool
+    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., keywords: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., peek: _Optional[bool] = ..., mask: _Optional[_Iterable[bool]] = ..., forwarded: _Optional[bool] = ...) -> None: ...
 
 class CallResponse(_message.Message):
-    __slots__ = ("results", "is_method")
+    __slots__ = ("results", "is_method", "is_object", "filled")
+    class FilledEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: _value_pb2.Value
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     IS_METHOD_FIELD_NUMBER: _ClassVar[int]
+    IS_OBJECT_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
     results: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
     is_method: bool
-    def __init__(self, results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., is_method: _Optional[bool] = ...) -> None: ...
+    is_object: bool
+    filled: _containers.MessageMap[int, _value_pb2.Value]
+    def __init__(self, results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., is_method: _Optional[bool] = ..., is_object: _Optional[bool] = ..., filled: _Optional[_Mapping[int, _value_pb2.Value]] = ...) -> None: ...
 
 class SetAttrRequest(_message.Message):
-    __slots__ = ("name", "values")
+    __slots__ = ("name", "values", "mask")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
     name: str
     values: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
-    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
+    mask: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., mask: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class SetAttrResponse(_message.Message):
     __slots__ = ()

@@ -1,0 +1,90 @@
+"""A remote vector for trainers that address its environments by index, and want each one's info as it was given."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_client.errors import InputError
+from agent_client.remote import requests
+from agent_client.remote.attributes import Refusals, read_only
+from agent_client.remote.results import every
+from agent_client.remote.shards import Piece
+from agent_client.remote.vector import RemoteVectorEnv
+from env_service.wire.lost import lost_info
+from env_service.wire.v1 import environment_pb2 as pb
+
+
+class IndexedVectorEnv(RemoteVectorEnv):
+    """Its infos are a dict of each environment's own, by index. One that has nothing to say is left out."""
+
+    def step_async(self, actions: Any, indices: Iterable[int] | None = None) -> None:
+        """Step only these, if they are given. There is still an action, and then a result, for every environment."""
+        self._idle = ~self._mask(range(self.num_envs) if indices is None else indices)
+        super().step_async(actions)
+
+    def call_each(self, indices: Iterable[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        mask = self._mask(indices := list(indices))
+        with self._refusals.as_attribute_errors(name):
+            pieces = self._shards.exchange([requests.call(name, args, kwargs, mask=own) for own in self._split(mask)])
+        results = dict(zip(np.flatnonzero(mask).tolist(), _results(pieces), strict=True))
+        return [results[index % self.num_envs] for index in indices]
+
+    def get_each(self, indices: Iterable[int], name: str) -> list[Any]:
+        """A method comes back as a function that calls it on the server. Raises AttributeError if it is refused."""
+        self._mask(indices := list(indices))
+        with self._refusals.as_attribute_errors(name):
+            pieces = self._shards.exchange([requests.look_up(name) for _ in self._shards.spans])
+        if any(result.is_object for result, _ in pieces):
+            raise AttributeError(f'{name} cannot be sent. Name one of its members, as in "ale.lives".')
+        if any(result.is_method for result, _ in pieces):
+            return [functools.partial(self._call_one, index, name) for index in indices]
+        results = _results(pieces)
+        return [read_only(results[index]) for index in indices]
+
+    def set_each(self, indices: Iterable[int], name: str, value: Any) -> None:
+        masks = zip(self._shards.spans, self._split(self._mask(indices)), strict=True)
+        self._shards.exchange([requests.set_attr(name, [value] * (span.stop - span.start), own) for span, own in masks])
+
+    @functools.cached_property
+    def _refusals(self) -> Refusals:
+        return Refusals(self._shards.sessions[0].opened)
+
+    def _call_one(self, index: int, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self.call_each([index], name, *args, **kwargs)[0]
+
+    def _mask(self, indices: Iterable[int]) -> NDArray[np.bool_]:
+        mask, indices = np.zeros(self.num_envs, bool), list(indices)
+        try:
+            mask[indices] = True
+        except IndexError:
+            raise InputError(f"{indices} are not indices of {self.num_envs} environments.") from None
+        return mask
+
+    def _split(self, mask: NDArray[np.bool_]) -> list[Sequence[bool]]:
+        return [() if mask[span].all() else mask[span].tolist() for span in self._shards.spans]
+
+    def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
+        asked = super()._step_requests(actions)
+        for request, span in zip(asked, self._shards.spans, strict=True):
+            request.step.idle.extend(np.flatnonzero(self._idle[span]).tolist())
+        return asked
+
+    def _add_info(self, infos: dict[Any, Any], info: dict[str, Any], slot: int) -> dict[Any, Any]:
+        infos.setdefault(slot, {}).update(info)
+        return infos
+
+    def _add_column(self, infos: dict[Any, Any], key: str, first: Any, column: NDArray[Any], start: int) -> None:
+        for slot, number in enumerate(column if isinstance(first, np.generic) else column.tolist(), start):
+            infos.setdefault(slot, {})[key] = number
+
+    def _add_losses(self, infos: dict[Any, Any], lost: NDArray[np.bool_]) -> dict[Any, Any]:
+        for slot in np.flatnonzero(lost).tolist():
+            self._add_info(infos, lost_info(True), slot)
+        return infos
+
+
+def _results(pieces: Sequence[Piece]) -> list[Any]:
+    return [value for result, _ in pieces for value in every(result.results)]

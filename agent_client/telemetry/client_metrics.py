@@ -1,0 +1,158 @@
+"""The `stepwire_client_` series for any trainer."""
+
+import dataclasses
+import os
+import re
+import sys
+import threading
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self, SupportsFloat
+
+from agent_client.errors import InputError
+from agent_client.remote import episodes
+from agent_client.remote.episodes import RECENT_EPISODES, Episode, EpisodeCounter
+from agent_client.telemetry.exporter import Exporter
+from agent_client.telemetry.metrics import BY_KEY
+from agent_client.telemetry.rates import PUBLISH_SECONDS, Rates
+from env_service.wire.errors import did_you_mean
+
+_DEFAULT_PORT = 9465
+
+
+class _Series:
+    """The environments of one id. Those that are gone leave only their totals."""
+
+    def __init__(self) -> None:
+        self.counters: list[tuple[EpisodeCounter, dict[str, float]]] = []  # each with its totals when it was added
+        self._gone: Counter[str] = Counter()
+        self._recent: list[Episode] = []
+        self._rates = Rates()
+
+    def values(self, logged: dict[str, float]) -> dict[str, float]:
+        totals, recent, kept = self._gone.copy(), set(self._recent), []
+        for counter, start in self.counters:
+            is_gone = counter.env() is None
+            own: Any = {key: total - start[key] for key, total in _totals(counter).items()}
+            totals.update(own)
+            recent.update(counter.recent.copy())
+            if is_gone:
+                self._gone.update(own)
+            else:
+                kept.append((counter, start))
+        self.counters, self._recent = kept, sorted(recent)[-RECENT_EPISODES:]
+        values: dict[str, float] = dict(totals)
+        if self._recent:
+            _, values["episode_return"], values["episode_length"] = map(fmean, zip(*self._recent, strict=True))
+        values |= logged
+        return values | self._rates.of(values)
+
+
+class ClientMetrics:
+    """Made by `agent_client.export_metrics`. It publishes twice a second, from a thread of its own."""
+
+    def __init__(self, envs: tuple[Any, ...], port: int | range, host: str, run: str) -> None:
+        counters = [counter for env in envs for counter in _counters_of(env)]
+        self._exporter = Exporter("", run, host, port)
+        self.address = self._exporter.address
+        """The host and the port that it serves /metrics on."""
+        self.registry = self._exporter.registry
+        """For prometheus-client's own metrics, of any name."""
+        self._pid, self._lock, self._closed = os.getpid(), threading.RLock(), threading.Event()
+        self._series: dict[str, _Series] = defaultdict(_Series)
+        self._logged: dict[str, float] = {}
+        for counter in counters if envs else list(episodes.open_counters):
+            self._watch(counter)
+        if not envs:
+            episodes.watchers.append(self._watch)
+        threading.Thread(target=self._keep_publishing, name="stepwire-metrics", daemon=True).start()
+
+    def log(self, **values: SupportsFloat) -> None:
+        """Set series that only the trainer knows, such as `loss`. A counter, such as `updates`, is given its total."""
+        known = [key for key, metric in BY_KEY.items() if not metric.by_seat]
+        for key in values.keys() - known:
+            raise InputError(
+                f"There is no metric {key!r}.{did_you_mean(key, known)} Add a metric of your own to `registry`."
+            )
+        numbers = {key: float(value) for key, value in values.items()}
+        self._logged = self._logged | numbers
+
+    def publish(self) -> None:
+        """Bring the series up to date now. What was logged goes with the id that was opened first."""
+        with self._lock:
+            for number, (env_id, series) in enumerate(self._series.items() or [("", _Series())]):
+                self._exporter.publish(series.values({} if number else self._logged), env_id)
+
+    def close(self) -> None:
+        if self._watch in episodes.watchers:
+            episodes.watchers.remove(self._watch)
+        if self._pid == os.getpid() and not self._closed.is_set():
+            self._closed.set()
+            self._exporter.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _watch(self, counter: EpisodeCounter) -> None:
+        if self._pid == os.getpid():  # A fork has no thread that publishes.
+            with self._lock:
+                counter.is_watched = True
+                self._series[counter.env_id].counters.append((counter, _totals(counter)))
+
+    def _keep_publishing(self) -> None:
+        while not self._closed.wait(PUBLISH_SECONDS):
+            self.publish()
+
+
+def export_metrics(
+    *envs: Any, port: int | range | None = None, host: str | None = None, run: str | None = None
+) -> ClientMetrics:
+    """Serve Prometheus metrics of remote environments: steps, returns, lengths, round trips, waiting and recoveries.
+
+    Args:
+        *envs: Remote environments, which may be wrapped. By default, all that this process has opened or will open.
+        port: A port, 0 for any, or a range whose first free one is taken. By default $STEPWIRE_METRICS_PORT, or 9465.
+        host: The address to listen on. By default $STEPWIRE_METRICS_HOST, or loopback.
+        run: The label that tells runs apart. By default $STEPWIRE_RUN, or the program's name.
+    """
+    host = host or os.environ.get("STEPWIRE_METRICS_HOST") or "127.0.0.1"
+    run = run or os.environ.get("STEPWIRE_RUN") or Path(sys.argv[0]).stem or "python"
+    return ClientMetrics(envs, _ports_from_variable() if port is None else port, host, run)
+
+
+_automatic: dict[int, ClientMetrics] = {}  # by process id
+
+
+def automatic_metrics() -> ClientMetrics | None:
+    """This process's metrics if $STEPWIRE_METRICS_PORT asks for them, for programs that make no call of their own."""
+    if os.getpid() not in _automatic and os.environ.get("STEPWIRE_METRICS_PORT"):
+        _automatic[os.getpid()] = export_metrics()
+    return _automatic.get(os.getpid())
+
+
+def _ports_from_variable() -> range:
+    text = os.environ.get("STEPWIRE_METRICS_PORT") or str(_DEFAULT_PORT)
+    if not (match := re.fullmatch(r"\s*(\d+)(?:\s*-\s*(\d+))?\s*", text)):
+        raise InputError(f"STEPWIRE_METRICS_PORT must be a port, or a range such as 9465-9480, not {text!r}.")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _counters_of(env: Any) -> list[EpisodeCounter]:
+    """Gymnasium's, PettingZoo's and Stable-Baselines3's wrappers all have `unwrapped`, and local vectors `envs`."""
+    inner = getattr(env, "unwrapped", env)
+    own = getattr(inner, "__dict__", {})
+    if found := [each for each in list(episodes.open_counters) if each.stats is own.get("stats")]:
+        return found
+    if "envs" in own:
+        return [counter for each in own["envs"] for counter in _counters_of(each)]
+    raise InputError(
+        f"{type(inner).__name__} is not a remote environment. Give none, to count all those of this process."
+    )
+
+
+def _totals(counter: EpisodeCounter) -> dict[str, float]:
+    return dataclasses.asdict(counter.stats) | {"steps": counter.steps, "episodes": counter.episodes}
