@@ -20,12 +20,13 @@ def of_client(key: str) -> str:
 
 
 def client(title: str, *keys: str, unit: str = "short", per: str = "run") -> Panel:
-    """A line for each run and metric. A resumed run goes on in the same line, though its instance is new."""
+    """A line for each run and metric. Its processes' rates add up, and a resumed run goes on in the same line."""
     queries = {}
     for key in keys:
         labels = [*per.split(), *(["seat"] if BY_KEY[key].by_seat else [])]
         legend = [f"{{{{{label}}}}}" for label in labels] + ([key.replace("_", " ")] if len(keys) > 1 else [])
-        queries[" ".join(legend)] = f"max by ({', '.join(labels)}) ({of_client(key)})"
+        combined = "sum" if BY_KEY[key].kind == "counter" else "max"
+        queries[" ".join(legend)] = f"{combined} by ({', '.join(labels)}) ({of_client(key)})"
     return Panel(title, queries, unit)
 
 

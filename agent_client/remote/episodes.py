@@ -30,13 +30,21 @@ class EpisodeCounter:
         self.recent: deque[Episode] = deque(maxlen=RECENT_EPISODES)
         self._returns = np.full(count, np.nan)  # NaN in an episode whose start was not seen
         self._lengths = np.zeros(count, np.int64)
+        self._reset_at = -1  # the round trip of the last whole reset that nobody watched
         open_counters.add(self)
         for watch in watchers:
             watch(self)
 
+    def watch(self) -> None:
+        if not self.is_watched and self._reset_at == self.stats.round_trips:
+            self._returns[:] = 0
+        self.is_watched = True
+
     def reset(self, mask: Any = True) -> None:
         if self.is_watched:
             self._finish(np.broadcast_to(mask, self._lengths.shape))
+        elif mask is True or mask.all():
+            self._reset_at = self.stats.round_trips
 
     def step(self, rewards: Any, ended: Any, skipped: Any = False) -> None:
         """Each has a row for each environment. Several objectives are summed. Those that are `skipped` did not play."""

@@ -100,7 +100,7 @@ class ClientMetrics:
     def _watch(self, counter: EpisodeCounter) -> None:
         if self._pid == os.getpid():  # A fork has no thread that publishes.
             with self._lock:
-                counter.is_watched = True
+                counter.watch()
                 self._series[counter.env_id].counters.append((counter, _totals(counter)))
 
     def _keep_publishing(self) -> None:

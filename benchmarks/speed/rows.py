@@ -79,6 +79,21 @@ def sleepers():
     return stepping("A sleep of 20 ms × 16", work, vector_envs(work, ["async"]))
 
 
+def sb3_rollouts(title, work):
+    """Each with one torch thread and with one for each core."""
+    work = work | {"count": 16}
+    ours = {f"stepwire {path}": work | {"direct": direct} for path, direct in PATHS.items()}
+    peers = {kind: work | {"kind": kind} for kind in ("DummyVecEnv", "SubprocVecEnv")}
+    entries = [
+        entry
+        for function, contenders in (("rollouts.remote", ours), ("rollouts.local", peers))
+        for name, arguments in contenders.items()
+        for entry in each_width(name, function, arguments, "threads")
+    ]
+    ratios = [Ratio(peer, lambda got, peer=peer: [got.of(name) / got.of(peer) for name in ours]) for peer in peers]
+    return Row(f"SB3's PPO rollouts, {title} × 16", "steps", entries, ratios)
+
+
 def batched(name, env_id, count, peers=()):
     work = {"env_id": env_id, "count": count, "vectorization_mode": "vector_entry_point"}
     peers = [Entry("the same in process", "stepping.local", work), *peers]
@@ -146,6 +161,8 @@ ROWS = {
     "pong": pong(preprocessed=False),
     "pong-preprocessed": pong(preprocessed=True),
     "sleep": sleepers(),
+    "sb3-walker": sb3_rollouts("Walker2d", {"env_id": "Walker2d-v5"}),
+    "sb3-pong": sb3_rollouts("preprocessed Pong", {"env_id": "ALE/Pong-v5", **PREPROCESSED}),
     "cartpole-4096": cartpole_4096(),
     "lane": batched("Lane", "stepwire/Lane-v0", 1024),
     "keepaway": batched("KeepAway", "stepwire/KeepAway-v0", 1024),

@@ -29,7 +29,7 @@ class Serve:
     imports: Annotated[Words, arg(name="import", metavar="MODULE ...", help_behavior_hint="")] = ()
     """Modules that register environments, or MODULE:FUNCTION to call. The current folder is searched too."""
     allow_attr: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
-    """Attributes that clients may reach through call, get_attr and set_attr."""
+    """Attributes that clients may read, set and call, besides common read-only ones. 'ale.*' is the members of one."""
     allow_arg: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
     """Arguments and reset options that clients may set even to what looks like a file or a module."""
     allow_wrapper: Annotated[Words, arg(metavar="NAME ...", help_behavior_hint="(default: none)")] = ()

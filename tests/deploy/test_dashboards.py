@@ -54,6 +54,11 @@ def train_tiny(stack, monkeypatch):
     return [exporter.address for exporter in exporters]
 
 
+def start_stable_baselines3(stack, folder):
+    command = [sys.executable, ROOT / "examples/sb3_ppo.py", "--metrics-port=0", "--steps=10000000"]
+    return stack.enter_context(Program(folder / "sb3.log", *command)).says(r"Metrics at http://(\S+)/metrics")
+
+
 def plotted(prometheus, query, env=".*", run=".*"):
     """The labels of each line that Grafana would draw. NaN draws nothing."""
     query = query.replace("$__rate_interval", "1m").replace("$env", env).replace("$run", run)
@@ -68,6 +73,19 @@ def check_panels(prometheus):
     for title, query, legend in QUERIES:
         for labels in lines[query]:  # Or two lines could have one name.
             assert set(re.findall(r"{{(\w+)}}", legend)) == labels.keys() - {"job", "__name__"}, title
+
+
+def check_stable_baselines3(prometheus):
+    drawn = {
+        title.partition(": ")[2]
+        for title, query, _ in QUERIES
+        if "$run" in query and plotted(prometheus, query, run="sb3_ppo")
+    }
+    assert drawn == {
+        *("Training return", "Episode length", "Episodes a second", "Progress", "Steps a second", "Updates a second"),
+        *("Time spent waiting for environments", "Mean round trip", "Recoveries and lost episodes a second"),
+        *("Loss", "Actor loss"),
+    }
 
 
 def check_variables(prometheus):
@@ -93,6 +111,7 @@ def test_every_panel_shows_data(tmp_path, monkeypatch, start_server):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("STEPWIRE_SERVER", server.address)
         clients = [*train_tiny(stack, monkeypatch), *start_commands(stack, tmp_path)]
+        clients.append(start_stable_baselines3(stack, tmp_path))
         with atomic_write(targets) as file:
             file.write(json.dumps([{"targets": clients}]).encode())
 
@@ -104,6 +123,7 @@ def test_every_panel_shows_data(tmp_path, monkeypatch, start_server):
 
         prometheus.eventually(scraped_everything, 60)
         prometheus.eventually(lambda: check_panels(prometheus), 60)
+        prometheus.eventually(lambda: check_stable_baselines3(prometheus), 60)
         prometheus.eventually(lambda: check_variables(prometheus), 60)
         for address in [server.metrics_address, *clients]:
             output_of("promtool", "check", "metrics", given=fetch(f"http://{address}/metrics"))

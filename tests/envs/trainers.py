@@ -20,9 +20,8 @@ class Lamp:
 class Doors(gymnasium.Env):
     """Only an open door may be taken, and the highest pays most."""
 
-    observation_space, action_space = spaces.MultiBinary(4), spaces.Discrete(4)
-
     def __init__(self):
+        self.observation_space, self.action_space = spaces.MultiBinary(4), spaces.Discrete(4)
         self.prize, self.lamp, self.weights = 1.0, Lamp(), np.ones(2)
 
     def reset(self, *, seed=None, options=None):

@@ -1,11 +1,14 @@
 import importlib
 import re
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from env_service.wire.local_server import LocalServer
 from tests.conftest import ROOT
-from tests.servers import kill_workers
+from tests.deploy.programs import fetch
+from tests.servers import eventually, kill, kill_workers, metric
 from tests.twins import Twins
 
 ORCHARD = ROOT / "examples/own_environment"
@@ -26,12 +29,31 @@ def test_no_example_is_left_untested():
         "own_environment/orchard.py",
         "own_environment/play.py",
         "sb3_ppo.py",
+        "single_file_ppo.py",
     }
 
 
 def test_stable_baselines3_learns_cartpole_through_a_server(server):
     output = run(ROOT / "examples/sb3_ppo.py", "--server", server)
     assert int(re.search(r"mean return (\d+)", output)[1]) >= 150
+
+
+def test_a_script_that_takes_only_an_id_ends_with_the_local_weights_though_its_server_is_killed(
+    server, start_server, monkeypatch, tmp_path
+):
+    script, doomed = ROOT / "examples/single_file_ppo.py", start_server()
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    monkeypatch.setenv("STEPWIRE_SERVER", f"{doomed.address},{server}")
+    monkeypatch.setenv("STEPWIRE_METRICS_PORT", str(port))
+    with ThreadPoolExecutor() as pool:
+        remote = pool.submit(run, script, "--env-id", "agent_client.ids:remote/CartPole-v1")
+        eventually(lambda: metric(doomed, "sessions") == 4 and metric(doomed, "steps_total") > 200, 100)
+        kill(doomed)
+        recovered = 'stepwire_client_recoveries_total{env="CartPole-v1",run="single_file_ppo"} 4'
+        eventually(lambda: recovered in fetch(f"http://127.0.0.1:{port}/metrics"))
+        assert run(script) == remote.result()
 
 
 def test_ones_own_environment_is_served_snapshotted_and_outlives_its_workers(monkeypatch):

@@ -51,7 +51,7 @@ class At(BaseCallback):
 
 
 def timeless(step):
-    """A result with its infos' keys in one order, and without the seconds that its episodes took."""
+    """A result without the seconds that its episodes took."""
     for info in step[3]:
         info.get("episode", {}).pop("t", None)
     return dict(step[0]) if isinstance(step[0], dict) else step[0], *step[1:]
