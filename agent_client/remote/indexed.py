@@ -15,10 +15,14 @@ from agent_client.remote.shards import Piece
 from agent_client.remote.vector import RemoteVectorEnv
 from env_service.wire.lost import lost_info
 from env_service.wire.v1 import environment_pb2 as pb
+from env_service.wire.values import encode_value, same_value
 
 
 class IndexedVectorEnv(RemoteVectorEnv):
-    """Its infos are a dict of each environment's own, by index. One that has nothing to say is left out."""
+    """Its infos are a dict of each environment's own, by index. One that has nothing to say is left out.
+
+    `reset` also takes `options={"own_options": [...]}`, with a dict or None for each environment.
+    """
 
     def step_async(self, actions: Any, indices: Iterable[int] | None = None) -> None:
         """Step only these, if they are given. There is still an action, and then a result, for every environment."""
@@ -65,6 +69,16 @@ class IndexedVectorEnv(RemoteVectorEnv):
 
     def _split(self, mask: NDArray[np.bool_]) -> list[Sequence[bool]]:
         return [() if mask[span].all() else mask[span].tolist() for span in self._shards.spans]
+
+    def _reset_requests(self, seed: Any, options: Any, mask: NDArray[np.bool_]) -> list[pb.SessionRequest]:
+        if (own := (options or {}).get("own_options")) is None:
+            return super()._reset_requests(seed, options, mask)
+        if all(same_value(each, own[0]) for each in own):  # which any server takes
+            return super()._reset_requests(seed, own[0], mask)
+        asked = super()._reset_requests(seed, None, mask)
+        for request, span in zip(asked, self._shards.spans, strict=True):
+            request.reset.own_options.extend(encode_value(each, name="options") for each in own[span])
+        return asked
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         asked = super()._step_requests(actions)

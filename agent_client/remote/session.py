@@ -171,7 +171,7 @@ class Session:
         )
 
     def _transmit(self, stream: Stream, request: pb.SessionRequest) -> None:
-        if not stream.opened.addresses_slots and (request.step.idle or request.call.mask or request.set_attr.mask):
+        if not stream.opened.addresses_slots and _addresses_slots(request):
             raise ProtocolError(f"{stream.address} cannot address only some environments of a vector. Upgrade it.")
         if self.lost and self.dialer.open_request.form in _ABANDONING_FORMS:
             if request.HasField("step"):
@@ -300,6 +300,10 @@ class Session:
         if self._stream:
             self._stream.close()
         self._stream = self._payload = self._move_at = None
+
+
+def _addresses_slots(request: pb.SessionRequest) -> bool:
+    return bool(request.reset.own_options or request.step.idle or request.call.mask or request.set_attr.mask)
 
 
 def _reseeds(request: pb.SessionRequest | None) -> bool:

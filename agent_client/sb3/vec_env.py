@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from agent_client.errors import InputError
 from agent_client.remote.indexed import IndexedVectorEnv
 from agent_client.sb3.monitors import SlotMonitor
-from env_service.wire.values import same_value
 
 _OF_THE_MONITOR = frozenset(
     ("episode_lengths", "episode_returns", "episode_times", "total_steps"),
@@ -38,18 +37,12 @@ class RemoteVecEnv(VecEnv):
         }
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = self.get_attr("metadata")[0]
-        self._started = False
 
     def reset(self) -> VecEnvObs:
-        infos: dict[Any, Any] = {}
-        alike = all(same_value(options, self._options[0]) for options in self._options)
-        if alike or not self._started:  # A vector's first reset is of the whole.
-            observations, infos = self._envs.reset(seed=self._seeds, options=self._options[0] or None)
-        for index, options in enumerate([] if alike else self._options):
-            mask = np.arange(self.num_envs) == index
-            observations, own = self._envs.reset(seed=self._seeds, options=options | {"reset_mask": mask})
-            infos[index] = own.get(index, {})  # type: ignore[call-overload]
-        self.reset_infos, self._started = [infos.get(index, {}) for index in range(self.num_envs)], True
+        infos: dict[Any, Any]
+        options = {"own_options": [each or None for each in self._options]}
+        observations, infos = self._envs.reset(seed=self._seeds, options=options)
+        self.reset_infos = [infos.get(index, {}) for index in range(self.num_envs)]
         for each in self._monitors:
             each.monitor.reset()
         self._reset_seeds()

@@ -169,6 +169,13 @@ class EnvGroup(ABC):
             self.catalog.permissions.check_arguments(options, "option")
         return seeds, options
 
+    def read_own_options(self, request: pb.ResetRequest) -> list[Any]:
+        """Those of each environment, or none at all."""
+        own = _read_each(request.own_options, self.count, "options") if request.own_options else []
+        for options in own:
+            self.catalog.permissions.check_arguments(options, "option")
+        return own
+
     def read_mask(self, request: pb.ResetRequest) -> list[bool]:
         mask = request.mask[:] or [True] * self.count
         if len(mask) != self.count:

@@ -90,14 +90,15 @@ def test_a_step_is_one_message(server):
     envs.close()
 
 
-def test_results_infos_and_monitor_files_are_the_same(server, tmp_path):
+def test_results_infos_and_monitor_files_are_the_same(start_server, tmp_path):
+    server = start_server()
     arguments = {"seed": 2, "start_index": 5, "monitor_kwargs": {"info_keywords": ("legal",)}}
-    remote = make_vec_env(DOORS, 3, server=server, monitor_dir=tmp_path / "remote", **arguments)
+    remote = make_vec_env(DOORS, 3, server=server.address, monitor_dir=tmp_path / "remote", **arguments)
     local = env_util.make_vec_env(DOORS, 3, monitor_dir=str(tmp_path / "local"), **arguments)
     assert remote.action_space.sample() == local.action_space.sample()
     for envs in (remote, local):
         envs.set_options([{"prize": 2.0}, {}, {"prize": 0.5}])
-    compare(remote, local, 40)
+    compare(remote, local, 40, lambda: kill_workers(server))
     assert remote.env_method("get_episode_rewards") == local.env_method("get_episode_rewards")
     assert remote.env_is_wrapped(Monitor) + remote.env_is_wrapped(AtariWrapper, 0) == [True, True, True, False]
     remote.close(), local.close()

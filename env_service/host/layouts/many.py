@@ -49,6 +49,7 @@ class Many(EnvGroup):
 
     def reset(self, request: pb.ResetRequest, out: pb.ResetResponse, slots: Sequence[Slot]) -> None:
         (seeds, options), mask = self.read_reset(request, self.count), self.read_mask(request)
+        own_options = self.read_own_options(request)
         if not all(slot.started or mask[slot.index] for slot in slots):
             raise ResetNeeded(FIRST_RESET_IS_WHOLE)
         if isinstance(options, dict):
@@ -57,7 +58,7 @@ class Many(EnvGroup):
         infos = self._info_writer(out)
 
         def reset_one(slot: Slot) -> None:
-            if info := slot.reset(seeds[slot.index], options):
+            if info := slot.reset(seeds[slot.index], own_options[slot.index] if own_options else options):
                 infos.add(slot.index - self._first, info)
 
         self.each([slot for slot in slots if mask[slot.index]], reset_one)

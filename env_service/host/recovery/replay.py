@@ -86,7 +86,8 @@ def _replay(group: EnvGroup, request: pb.RestoreRequest, operate: Operate, *, sk
 
 def _is_play(request: pb.SessionRequest) -> bool:
     """Whether a seed undoes it. A reset's options may configure the environment for good, as highway-env's do."""
-    return request.HasField("step") or (request.HasField("reset") and not decode_value(request.reset.options))
+    plain_reset = request.HasField("reset") and not (decode_value(request.reset.options) or request.reset.own_options)
+    return request.HasField("step") or plain_reset
 
 
 def _start_afresh(group: EnvGroup, index: int) -> None:

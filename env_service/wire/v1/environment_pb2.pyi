@@ -261,14 +261,16 @@ class Agent(_message.Message):
     def __init__(self, name: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ...) -> None: ...
 
 class ResetRequest(_message.Message):
-    __slots__ = ("seeds", "options", "mask")
+    __slots__ = ("seeds", "options", "mask", "own_options")
     SEEDS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
+    OWN_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     seeds: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
     options: _value_pb2.Value
     mask: _containers.RepeatedScalarFieldContainer[bool]
-    def __init__(self, seeds: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ...) -> None: ...
+    own_options: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    def __init__(self, seeds: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., options: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., mask: _Optional[_Iterable[bool]] = ..., own_options: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
 
 class ResetResponse(_message.Message):
     __slots__ = ("observation", "info", "slot_infos", "parts", "slots")
