@@ -1,6 +1,8 @@
 import os
+import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 import trustme
 from hypothesis import HealthCheck, settings
@@ -52,6 +54,15 @@ def both_paths(request, monkeypatch):
     """Runs a test with a direct channel, which a client on loopback gets by default, and without."""
     monkeypatch.setenv("STEPWIRE_DIRECT", str(int(request.param == "direct")))
     return request.param
+
+
+@pytest.fixture
+def fresh_ids():
+    """For a test that imports `agent_client.ids`. The next such test imports it afresh, and other tests see no ids."""
+    yield
+    sys.modules.pop("agent_client.ids", None)
+    for env_id in [known for known in gymnasium.registry if known.startswith("remote/")]:
+        del gymnasium.registry[env_id]
 
 
 @pytest.fixture

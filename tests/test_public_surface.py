@@ -26,7 +26,7 @@ NAMES = {
     """,
     "agent_client.demos": "DemoSettings Episode Game infer_actions load_demos play record scripted_policy",
     "agent_client.imagination": "ImaginationSettings LinearGaussianModel TimeBuffer",
-    "agent_client.sb3": "MetricsCallback RemoteVecEnv VecPotentialShaping make_vec_env",
+    "agent_client.sb3": "MetricsCallback RemoteVecEnv VecPotentialShaping make_atari_env make_vec_env",
     "agent_client.shaping": """
         ActionAdvice Advice AdviceSettings Follower NearestDemonstration PotentialSettings PotentialShaping
         StatePotential VectorPotentialShaping

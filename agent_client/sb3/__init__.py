@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from agent_client.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from agent_client.sb3.factory import make_vec_env
+    from agent_client.sb3.factory import make_atari_env, make_vec_env
     from agent_client.sb3.metrics import MetricsCallback
     from agent_client.sb3.shaping import VecPotentialShaping
     from agent_client.sb3.vec_env import RemoteVecEnv
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 if importlib.util.find_spec("stable_baselines3") is None:
     raise ImportError("agent_client.sb3 needs Stable-Baselines3: pip install stable-baselines3")
 
-__all__ = ["MetricsCallback", "RemoteVecEnv", "VecPotentialShaping", "make_vec_env"]
+__all__ = ["MetricsCallback", "RemoteVecEnv", "VecPotentialShaping", "make_atari_env", "make_vec_env"]
 
 _HOMES = {
-    "factory": ["make_vec_env"],
+    "factory": ["make_atari_env", "make_vec_env"],
     "metrics": ["MetricsCallback"],
     "shaping": ["VecPotentialShaping"],
     "vec_env": ["RemoteVecEnv"],

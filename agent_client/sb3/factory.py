@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 from agent_client.errors import InputError, RemoteError
 from agent_client.remote.connection import Connection
@@ -78,6 +79,20 @@ def make_vec_env(
         vec_env.seed(seed)
         unless_made.pop_all()
     return vec_env
+
+
+def make_atari_env(
+    env_id: str | Maker,
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: str | Path | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    **arguments: Any,
+) -> RemoteVecEnv:
+    """`make_vec_env` with Stable-Baselines3's `AtariWrapper` as `wrapper_class`."""
+    arguments |= {"wrapper_class": AtariWrapper, "wrapper_kwargs": wrapper_kwargs}
+    return make_vec_env(env_id, n_envs, seed, start_index, monitor_dir, **arguments)
 
 
 def _with_frames(make: Callable[[dict[str, Any]], Any], arguments: dict[str, Any]) -> Any:

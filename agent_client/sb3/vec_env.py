@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -39,10 +39,9 @@ class RemoteVecEnv(VecEnv):
         self.metadata = self.get_attr("metadata")[0]
 
     def reset(self) -> VecEnvObs:
-        infos: dict[Any, Any]
         options = {"own_options": [each or None for each in self._options]}
         observations, infos = self._envs.reset(seed=self._seeds, options=options)
-        self.reset_infos = [infos.get(index, {}) for index in range(self.num_envs)]
+        self.reset_infos = [cast(dict[int, Any], infos).get(index, {}) for index in range(self.num_envs)]
         for each in self._monitors:
             each.monitor.reset()
         self._reset_seeds()

@@ -65,6 +65,17 @@ def serving(ran):
     assert ran.env.reset(seed=5)[0].tobytes() == ran.envs.reset(seed=0)[0][5].tobytes()
 
 
+@page("trainers.md", shortened={"50_000": "64", 'device="cpu"': 'n_steps=8, device="cpu"', "port=9465, ": "port=0, "})
+def trainers(ran):
+    assert (ran.model.num_timesteps, ran.envs.stats.round_trips) == (64, 9)
+    assert ran.env.reset(seed=0)[0].tobytes() == gymnasium.make("CartPole-v1").reset(seed=0)[0].tobytes()
+    assert len(ran.vector.reset()[0]) == 16
+    ran.metrics.publish()
+    assert (
+        ran.metrics.registry.get_sample_value("stepwire_client_loss", {"env": "CartPole-v1", "run": "my-ppo"}) == 0.25
+    )
+
+
 @page("recovery.md")
 def recovery(ran):
     assert ran.other.step(0)[0].tobytes() == ran.env.step(0)[0].tobytes()
@@ -133,7 +144,7 @@ def test_every_page_with_python_is_checked():
 
 @pytest.mark.filterwarnings("ignore:.*not having a spec")
 @pytest.mark.parametrize("name", sorted(PAGES))
-def test_the_python_on_a_page_runs(name, server, tmp_path, monkeypatch, capsys):
+def test_the_python_on_a_page_runs(name, server, tmp_path, monkeypatch, capsys, fresh_ids):
     check, shortened, left_out = PAGES[name]
     chosen = blocks(name)
     for text in left_out:

@@ -1,7 +1,6 @@
 """Programs that take only an id."""
 
 import importlib
-import sys
 
 import gymnasium
 import numpy as np
@@ -14,13 +13,9 @@ from tests.servers import kill_workers
 
 
 @pytest.fixture
-def served(start_server, monkeypatch):
-    """A server in $STEPWIRE_SERVER. The test then imports `agent_client.ids` afresh."""
+def served(start_server, monkeypatch, fresh_ids):
     monkeypatch.setenv("STEPWIRE_SERVER", (server := start_server()).address)
-    yield server
-    sys.modules.pop("agent_client.ids", None)
-    for env_id in [known for known in gymnasium.registry if known.startswith("remote/")]:
-        del gymnasium.registry[env_id]
+    return server
 
 
 def play(env, steps):

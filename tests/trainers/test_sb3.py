@@ -1,5 +1,7 @@
 """`agent_client.sb3.make_vec_env` beside Stable-Baselines3's own."""
 
+import os
+import signal
 import subprocess
 import sys
 
@@ -17,8 +19,8 @@ from stable_baselines3.common.monitor import Monitor, load_results
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import agent_client
-from agent_client.sb3 import make_vec_env
-from tests.envs import trainers
+from agent_client.sb3 import make_atari_env, make_vec_env
+from tests.envs import spread, trainers  # noqa: F401
 from tests.same import assert_same
 from tests.servers import kill, kill_workers
 
@@ -128,9 +130,9 @@ def test_a_refused_attribute_is_warned_of(start_server):
 
 def test_a_wrapper_class_runs_on_the_server_with_the_statistics_from_beneath_it(start_server):
     server = start_server("--allow-wrapper", f"{AtariWrapper.__module__}:AtariWrapper")
-    arguments = {"seed": 0, "wrapper_class": AtariWrapper, "wrapper_kwargs": {"screen_size": 42}}
-    remote = make_vec_env("BreakoutNoFrameskip-v4", 2, server=server.address, **arguments)
-    local = env_util.make_vec_env("ale_py:BreakoutNoFrameskip-v4", 2, **arguments)
+    arguments = {"seed": 0, "wrapper_kwargs": {"screen_size": 42}}
+    remote = make_atari_env("BreakoutNoFrameskip-v4", 2, server=server.address, **arguments)
+    local = env_util.make_atari_env("ale_py:BreakoutNoFrameskip-v4", 2, **arguments)
     compare(remote, local, 240, lambda: kill_workers(server))
     assert_same(remote.render(), local.render())
     assert remote.env_is_wrapped(AtariWrapper) == [True, True]
@@ -166,3 +168,16 @@ def test_stable_baselines3_stays_optional():
     program = "import sys; sys.modules['stable_baselines3'] = None; import agent_client.ids; import agent_client.sb3"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
     assert "agent_client.sb3 needs Stable-Baselines3: pip install" in done.stderr.splitlines()[-1]
+
+
+def test_indices_mean_the_same_in_a_vector_that_is_spread(server):
+    remote = make_vec_env("test/Sleepy-v0", 5, seed=0, server=server)
+    compare(remote, local := env_util.make_vec_env("test/Sleepy-v0", 5, seed=0), 40)
+    pids = remote.env_method("pid")
+    assert len(set(pids)) == 5
+    assert remote.env_method("pid", indices=[3, 1]) == [pids[3], pids[1]]
+    remote.set_attr("steps", 100, indices=3)
+    local.envs[3].unwrapped.steps = 100
+    compare(remote, local, 40, lambda: os.kill(pids[3], signal.SIGKILL))
+    assert (remote.get_attr("steps"), remote.stats.recoveries) == (local.get_attr("steps"), 1)
+    remote.close()
