@@ -31,7 +31,7 @@ class EpisodeCounter:
         self._returns = np.full(count, np.nan)  # NaN in an episode whose start was not seen
         self._lengths = np.zeros(count, np.int64)
         self._reset_at = -1  # the round trip of the last whole reset that nobody watched
-        open_counters.add(self)
+        open_counters[self] = None
         for watch in watchers:
             watch(self)
 
@@ -66,6 +66,6 @@ class EpisodeCounter:
             self._returns[slot] = self._lengths[slot] = 0
 
 
-open_counters: weakref.WeakSet[EpisodeCounter] = weakref.WeakSet()
+open_counters: weakref.WeakKeyDictionary[EpisodeCounter, None] = weakref.WeakKeyDictionary()  # oldest first
 watchers: list[Callable[[EpisodeCounter], None]] = []
 """Each is called for every environment that this process opens."""

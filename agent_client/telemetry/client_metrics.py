@@ -30,7 +30,7 @@ class _Series:
         self._recent: list[Episode] = []
         self._rates = Rates()
 
-    def values(self, logged: dict[str, float]) -> dict[str, float]:
+    def values(self) -> dict[str, float]:
         totals, recent, kept = self._gone.copy(), set(self._recent), []
         for counter, start in self.counters:
             is_gone = counter.env() is None
@@ -45,7 +45,6 @@ class _Series:
         values: dict[str, float] = dict(totals)
         if self._recent:
             _, values["episode_return"], values["episode_length"] = map(fmean, zip(*self._recent, strict=True))
-        values |= logged
         return values | self._rates.of(values)
 
 
@@ -62,6 +61,8 @@ class ClientMetrics:
         self._pid, self._lock, self._closed = os.getpid(), threading.RLock(), threading.Event()
         self._series: dict[str, _Series] = defaultdict(_Series)
         self._logged: dict[str, float] = {}
+        self._logged_env: str | None = None
+        self._logged_rates = Rates()
         for counter in counters if envs else list(episodes.open_counters):
             self._watch(counter)
         if not envs:
@@ -76,13 +77,17 @@ class ClientMetrics:
                 f"There is no metric {key!r}.{did_you_mean(key, known)} Add a metric of your own to `registry`."
             )
         numbers = {key: float(value) for key, value in values.items()}
-        self._logged = self._logged | numbers
+        with self._lock:
+            if self._logged_env is None:  # For good, or else an older series would go on showing its last value.
+                self._logged_env = next(iter(self._series), "")
+            self._logged |= numbers
 
     def publish(self) -> None:
-        """Bring the series up to date now. What was logged goes with the id that was opened first."""
+        """Bring the series up to date now. What was logged has the id that was opened first, if one had been."""
         with self._lock:
-            for number, (env_id, series) in enumerate(self._series.items() or [("", _Series())]):
-                self._exporter.publish(series.values({} if number else self._logged), env_id)
+            for env_id, series in self._series.items():
+                self._exporter.publish(series.values(), env_id)
+            self._exporter.publish(self._logged | self._logged_rates.of(self._logged), self._logged_env)
 
     def close(self) -> None:
         if self._watch in episodes.watchers:

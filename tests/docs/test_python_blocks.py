@@ -71,9 +71,8 @@ def trainers(ran):
     assert ran.env.reset(seed=0)[0].tobytes() == gymnasium.make("CartPole-v1").reset(seed=0)[0].tobytes()
     assert len(ran.vector.reset()[0]) == 16
     ran.metrics.publish()
-    assert (
-        ran.metrics.registry.get_sample_value("stepwire_client_loss", {"env": "CartPole-v1", "run": "my-ppo"}) == 0.25
-    )
+    (loss,) = next(each for each in ran.metrics.registry.collect() if each.name == "stepwire_client_loss").samples
+    assert (loss.labels["run"], loss.value) == ("my-ppo", 0.25)
 
 
 @page("recovery.md")
