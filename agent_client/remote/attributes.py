@@ -37,7 +37,7 @@ class Refusals:
         self._warned: set[str] = set()
 
     @contextlib.contextmanager
-    def as_attribute_errors(self, name: str) -> Iterator[None]:
+    def as_attribute_errors(self, name: str, stacklevel: int = 4) -> Iterator[None]:
         try:
             yield
         except (InputError, ProtocolError) as error:
@@ -45,7 +45,7 @@ class Refusals:
             # An older server also refuses the names that its environment does not have.
             if "--allow-attr" in message and self._opened.addresses_slots and name not in self._warned:
                 self._warned.add(name)
-                warnings.warn(message, stacklevel=4)
+                warnings.warn(message, stacklevel=stacklevel)
             raise AttributeError(message) from None
 
 

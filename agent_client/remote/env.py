@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
@@ -40,7 +41,8 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
             self.reward_space = described.reward_space
         self._truncate_lost = truncate_lost
         self._refusals = Refusals(session.opened)
-        self._stand_ins: dict[str, bool] = {}  # the names that are methods (True) or objects on the server
+        self._stand_ins: dict[str, bool] = {}  # the names that stay methods (True) or objects on the server
+        self._set_early: list[str] | None = []  # the names that the server lacked; None after the first reset
         self._rng_is_behind = False
         self._adopt(session)
 
@@ -48,6 +50,8 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         result, budget = self._session.exchange(requests.reset([seed], options)).reset, Budget()
         self._rng_is_behind |= seed is not None and self._session.opened.addresses_slots
+        if self._set_early is not None:
+            self._drop_shadows()
         self._counter.reset()
         return self._see(result.observation, budget), decode_dict(result.info, budget, name="The info")
 
@@ -71,9 +75,9 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         """The client's own. Its first use after a seeded reset makes it a copy of the environment's."""
         generator = super().np_random
         if self._rng_is_behind:
-            self._rng_is_behind = False
             with contextlib.suppress(InputError, ProtocolError, RemoteError, TypeError, ValueError):  # another kind
                 generator.bit_generator.state = self.get_attr("np_random.bit_generator.state")
+            self._rng_is_behind = False
         return generator
 
     @np_random.setter
@@ -98,34 +102,35 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
 
     def set_attr(self, name: str, value: Any) -> None:
         self._session.exchange(requests.set_attr(name, [value]))
+        self._stand_ins.pop(name, None)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or "_session" not in vars(self):
-            raise AttributeError(name)
-        if name not in self._stand_ins:
-            with self._refusals.as_attribute_errors(name):
-                result = self._session.exchange(requests.look_up(name)).call
-            if not (result.is_method or result.is_object):
-                return read_only(only(result.results))
-            self._stand_ins[name] = result.is_method
-        return functools.partial(self.call, name) if self._stand_ins[name] else RemoteObject(self, name)
+        try:
+            return read_only(self._look_up(name))
+        except EncodeError as error:  # An older server has no stand-ins.
+            raise AttributeError(str(error)) from None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        own = vars(self)
-        if not (name in own or "_session" not in own or hasattr(type(self), name) or callable(value)):
-            with contextlib.suppress(AttributeError, EncodeError), self._refusals.as_attribute_errors(name):
-                getattr(self, name)
+        if "_session" not in vars(self) or self._is_own(name):
+            return super().__setattr__(name, value)
+        if self._is_on_server(name):
+            try:
                 return self.set_attr(name, value)
+            except (AttributeError, EncodeError, InputError) as error:
+                warnings.warn(f"{self._session.opened.env_id}: {name} is set only on the client. {error}", stacklevel=2)
+        elif self._set_early is not None:
+            self._set_early.append(name)
         return super().__setattr__(name, value)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self, name)
+        """An array from the server is a copy that may be written to, and then set."""
+        return getattr(self, name) if self._is_own(name) else self._look_up(name)
 
     def has_wrapper_attr(self, name: str) -> bool:
         return hasattr(self, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if name in vars(self) or hasattr(type(self), name):
+        if self._is_own(name):
             setattr(self, name, value)
         elif force or hasattr(self, name):
             self.set_attr(name, value)
@@ -151,6 +156,35 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         if self._truncate_lost:  # Until the step that truncates it, the rest is asked of the episode that replaced it.
             session.refused_when_lost = ("step",)
         vars(self)["_session"] = session
+
+    def _is_own(self, name: str) -> bool:
+        return name in vars(self) or hasattr(type(self), name)
+
+    def _is_on_server(self, name: str) -> bool:
+        try:
+            self._look_up(name, stacklevel=6)
+        except (AttributeError, EncodeError):
+            return False
+        return True
+
+    def _look_up(self, name: str, stacklevel: int = 5) -> Any:
+        if name.startswith("__") or "_session" not in vars(self):
+            raise AttributeError(name)
+        if (is_method := self._stand_ins.get(name)) is None:
+            with self._refusals.as_attribute_errors(name, stacklevel):
+                result = self._session.exchange(requests.look_up(name)).call
+            if not (result.is_method or result.is_object):
+                return only(result.results)
+            # Any other object may have become None by the next look, as MiniGrid's `carrying` does.
+            if (is_method := result.is_method) or name == "ale":
+                self._stand_ins[name] = is_method
+        return functools.partial(self.call, name) if is_method else RemoteObject(self, name)
+
+    def _drop_shadows(self) -> None:
+        """An attribute that the first reset creates, such as Pendulum's `state`, replaces what was assigned before."""
+        names, self._set_early = self._set_early or [], None
+        for name in filter(self._is_on_server, names):
+            vars(self).pop(name, None)
 
     def _see(self, observation: Value, budget: Budget) -> Any:
         self._session.observation = observation

@@ -91,6 +91,10 @@ class _Seat(RemoteEnv):
             self.stats.lost_episodes += 1
             raise
 
+    def _look_up(self, name: str, stacklevel: int = 0) -> NoReturn:
+        """Asking would start a recovery if the server were gone, and that waits for the other seats."""
+        raise AttributeError(f"A seat has no attribute {name!r}, and cannot reach those of its world.")
+
 
 class _Seats(RemoteBatchedEnv):
     def step_wait(self) -> Step:

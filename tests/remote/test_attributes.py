@@ -84,9 +84,53 @@ def test_attributes_and_their_members_are_read_set_and_called_and_outlive_a_kill
         with pytest.warns(UserWarning, match="--allow-attr lamp._wiring"):
             assert not hasattr(env.lamp, "_wiring")
 
+
+def test_a_method_and_the_emulator_are_looked_up_once(strict):
+    with agent_client.make("ALE/Breakout-v5", server=strict.address) as env:
+        env.ale.lives()
         before = env.stats.round_trips
-        env.lamp.shine(picture)
+        env.ale.lives()
         assert env.stats.round_trips == before + 1
+
+
+def test_an_object_may_become_a_value(server):
+    with agent_client.make(DOORS, server=server) as env:
+        assert env.lamp is not None
+        env.call("set_wrapper_attr", "lamp", None)
+        assert env.lamp is None
+
+
+def test_an_assignment_before_the_first_reset_does_not_hide_what_the_reset_creates(server):
+    def play(env):
+        env.unwrapped.state, env.unwrapped.notes = np.zeros(2), []
+        env.reset(seed=0)
+        env.unwrapped.notes.append(env.unwrapped.state.copy())
+        env.unwrapped.state = np.ones(2)
+        return env.step(np.zeros(1, np.float32)), env.unwrapped.notes
+
+    with agent_client.make("Pendulum-v1", server=server) as env:
+        assert_same(play(env), play(gymnasium.make("Pendulum-v1")))
+
+
+@pytest.mark.parametrize("value", [object(), lambda: 1])
+def test_an_assignment_that_cannot_be_sent_is_warned_of(server, value):
+    with agent_client.make(DOORS, server=server) as env, pytest.warns(UserWarning, match="only on the client"):
+        env.prize = value
+
+
+def test_get_wrapper_attr_gives_an_array_that_may_be_written_to(server):
+    with agent_client.make(DOORS, server=server) as env:
+        (weights := env.get_wrapper_attr("weights"))[0] = 2
+        env.set_wrapper_attr("weights", weights)
+        assert env.weights.tolist() == [2, 1]
+
+
+def test_a_seat_asks_its_world_for_no_attribute(server):
+    with agent_client.make_parallel("stepwire/KeepAway-v0", server=server) as game:
+        name = game.possible_agents[0]
+    with agent_client.join("stepwire/KeepAway-v0", world="attributes", seat=name, server=server) as seat:
+        seat.label = "mine"
+        assert (seat.label, hasattr(seat, "nothing"), seat.stats.round_trips) == ("mine", False, 0)
 
 
 @pytest.mark.parametrize(
