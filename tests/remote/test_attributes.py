@@ -168,3 +168,12 @@ def test_a_lost_episode_can_end_in_a_truncation(victim):
         env.reset()
         assert env.step(0)[1] >= 1
         assert env.stats.lost_episodes == 1
+
+
+@pytest.mark.parametrize("change", [lambda env: env.set_attr("prize", 5.0), lambda env: env.raise_prize(4)])
+def test_a_server_that_refuses_a_change_does_not_go_on_without_it(server, strict, change):
+    with agent_client.make(DOORS, server=server) as env, agent_client.make(DOORS, server=strict.address) as other:
+        env.reset(seed=0)
+        change(env)
+        with pytest.raises(agent_client.SnapshotError, match=r"--allow-attr \w*prize"):
+            other.restore(env.snapshot())

@@ -78,10 +78,23 @@ def _replay(group: EnvGroup, request: pb.RestoreRequest, operate: Operate, *, sk
             # A request that failed the first time fails again. If one fails only now, the checksums will differ.
             with contextlib.suppress(Exception, SystemExit):
                 logged = parse(pb.SessionRequest, entry)
-                if not (skip_play and _is_play(logged)):
+                if refusal := _refusal(group, logged):
+                    for slot in slots:
+                        slot.failure = refusal
+                elif not (skip_play and _is_play(logged)):
                     group.timeline.read_notes(logged.note)
                     operate(group, logged, pb.SessionResponse(), slots)
             group.still_busy()
+
+
+def _refusal(group: EnvGroup, request: pb.SessionRequest) -> str | None:
+    """Another server allowed it. No checksum would show that it had been left out before it had any effect."""
+    try:
+        if (write := request.HasField("set_attr")) or request.HasField("call"):
+            group.catalog.permissions.check_attribute((request.set_attr if write else request.call).name, write=write)
+    except InputError as error:
+        return str(error).rstrip(".")
+    return None
 
 
 def _is_play(request: pb.SessionRequest) -> bool:
