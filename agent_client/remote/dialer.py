@@ -19,12 +19,14 @@ from agent_client.remote.connection import Connection
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import to_exception
 from agent_client.remote.replicas import Replicas, Target
+from agent_client.remote.requests import addresses_slots
 from agent_client.remote.rounds import Round
 from env_service.wire.grpc_client import StreamReset
 from env_service.wire.journal import Journal
 from env_service.wire.stream import NoDirectChannel, Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1.value_pb2 import Value
+from env_service.wire.values import parse
 
 # A server enforces its step deadline, and shows that it lives. These only catch one that does the second alone.
 SLOW_REQUEST_SECONDS = 600.0
@@ -153,6 +155,11 @@ class Dialer:
     def _restore(self, stream: Stream, journal: Journal, reseeding: bool) -> Rebuilt:
         request = pb.SessionRequest(restore=journal.to_request())
         request.restore.before_seeded_reset = reseeding
+        if not stream.opened.addresses_slots and any(map(_is_beyond_older_servers, request.restore.log)):
+            raise InputError(
+                f"{stream.address} cannot replay what was asked of an attribute's member, or of only some "
+                "environments of a vector. Upgrade it."
+            )
         timeout = answer_timeout(stream) + SLOW_REQUEST_SECONDS + _REPLAYED_STEP_SECONDS * len(request.restore.log)
         try:
             stream.send(request.SerializeToString())
@@ -180,3 +187,9 @@ def answer_timeout(stream: Stream) -> float:
 def check_pairing(asked: str | None, response: pb.SessionResponse) -> None:
     if asked != (answered := response.WhichOneof("response")):
         raise ProtocolError(f"The server answered `{asked}` with `{answered}`.")
+
+
+def _is_beyond_older_servers(entry: bytes) -> bool:
+    """They would replay it for every slot, or leave it out, and no checksum need show it."""
+    request = parse(pb.SessionRequest, entry)
+    return addresses_slots(request) or "." in request.set_attr.name + request.call.name

@@ -110,3 +110,8 @@ def set_attr(name: str, values: Sequence[Any], mask: Sequence[bool] = ()) -> pb.
     for value in values:
         encode_value(value, request.set_attr.values.add(), name=name)
     return request
+
+
+def addresses_slots(request: pb.SessionRequest) -> bool:
+    """An older server would ignore the choice, and act on them all."""
+    return bool(request.reset.own_options or request.step.idle or request.call.mask or request.set_attr.mask)

@@ -19,6 +19,7 @@ from agent_client.remote.dialer import SLOW_REQUEST_SECONDS, Dialer, Rebuilt, an
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import ENDS_STREAM, to_exception, worth_retrying
 from agent_client.remote.replicas import shun
+from agent_client.remote.requests import addresses_slots
 from agent_client.remote.stats import RemoteStats
 from env_service.wire.grpc_client import ProxyLimit, StreamReset
 from env_service.wire.journal import Journal
@@ -171,7 +172,7 @@ class Session:
         )
 
     def _transmit(self, stream: Stream, request: pb.SessionRequest) -> None:
-        if not stream.opened.addresses_slots and _addresses_slots(request):
+        if not stream.opened.addresses_slots and addresses_slots(request):
             raise ProtocolError(f"{stream.address} cannot address only some environments of a vector. Upgrade it.")
         if self.lost and self.dialer.open_request.form in _ABANDONING_FORMS:
             if request.HasField("step"):
@@ -300,10 +301,6 @@ class Session:
         if self._stream:
             self._stream.close()
         self._stream = self._payload = self._move_at = None
-
-
-def _addresses_slots(request: pb.SessionRequest) -> bool:
-    return bool(request.reset.own_options or request.step.idle or request.call.mask or request.set_attr.mask)
 
 
 def _reseeds(request: pb.SessionRequest | None) -> bool:

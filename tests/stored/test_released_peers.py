@@ -8,11 +8,16 @@ import sys
 import psutil
 import pytest
 
+import agent_client
+from agent_client.remote import requests
+from agent_client.remote.factory import open_vector
+from agent_client.remote.indexed import IndexedVectorEnv
 from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.local_server import LocalServer
 from env_service.wire.stream import _may_send_heartbeats
 from tests.conftest import ROOT
+from tests.servers import kill
 
 RELEASES = ["9012f71"]
 # Runs on either side's code, so it uses only what the first release has.
@@ -92,6 +97,20 @@ def test_a_released_server_that_is_slow_to_open_is_not_taken_for_frozen(release,
                 stopped.callback(process.resume)
             assert not _may_send_heartbeats(Callee(old.address, ClientAccess()))
         assert _may_send_heartbeats(Callee(server, ClientAccess()))
+
+
+def test_a_released_server_is_not_given_a_replay_that_it_would_get_wrong(release, start_server, server):
+    doomed = start_server("--allow-attr", "*")
+    with contextlib.chdir(release), LocalServer("--allow-attr", "*") as old:
+        addresses = [doomed.address, old.address, server]
+        with open_vector(IndexedVectorEnv, "CartPole-v1", 6, addresses, "SameStep", (), None, {}) as envs:
+            envs.reset(seed=0)
+            envs.set_attr("gravity", 9.0)
+            envs._shards.sessions[0].exchange(requests.set_attr("gravity", [1.0, 1.0], [True, False]))
+            kill(doomed)
+            assert envs.get_attr("gravity")[:2] == (1.0, 9.0)
+        with agent_client.make("CartPole-v1", server=old.address) as env:
+            assert not hasattr(env, "env")  # which cannot be sent
 
 
 SEAT = """
