@@ -33,20 +33,19 @@ class IndexedVectorEnv(RemoteVectorEnv):
         mask = self._mask(indices := list(indices))
         with self._refusals.as_attribute_errors(name):
             pieces = self._shards.exchange([requests.call(name, args, kwargs, mask=own) for own in self._split(mask)])
-        results = dict(zip(np.flatnonzero(mask).tolist(), _results(pieces), strict=True))
-        return [results[index % self.num_envs] for index in indices]
+        return self._results(pieces, mask, indices)
 
     def get_each(self, indices: Iterable[int], name: str) -> list[Any]:
         """A method comes back as a function that calls it on the server. Raises AttributeError if it is refused."""
-        self._mask(indices := list(indices))
+        mask = self._mask(indices := list(indices))
+        mask |= not all(session.opened.addresses_slots for session in self._shards.sessions)
         with self._refusals.as_attribute_errors(name):
-            pieces = self._shards.exchange([requests.look_up(name) for _ in self._shards.spans])
+            pieces = self._shards.exchange([requests.look_up(name, own) for own in self._split(mask)])
         if any(result.is_object for result, _ in pieces):
             raise AttributeError(f'{name} cannot be sent. Name one of its members, as in "ale.lives".')
         if any(result.is_method for result, _ in pieces):
             return [functools.partial(self._call_one, index, name) for index in indices]
-        results = _results(pieces)
-        return [read_only(results[index]) for index in indices]
+        return [read_only(value) for value in self._results(pieces, mask, indices)]
 
     def set_each(self, indices: Iterable[int], name: str, value: Any) -> None:
         masks = zip(self._shards.spans, self._split(self._mask(indices)), strict=True)
@@ -66,6 +65,11 @@ class IndexedVectorEnv(RemoteVectorEnv):
         except IndexError:
             raise InputError(f"{indices} are not indices of {self.num_envs} environments.") from None
         return mask
+
+    def _results(self, pieces: Sequence[Piece], asked: NDArray[np.bool_], indices: list[int]) -> list[Any]:
+        values = [value for result, _ in pieces for value in every(result.results)]
+        by_index = dict(zip(np.flatnonzero(asked).tolist(), values, strict=True))
+        return [by_index[index % self.num_envs] for index in indices]
 
     def _split(self, mask: NDArray[np.bool_]) -> list[Sequence[bool]]:
         return [() if mask[span].all() else mask[span].tolist() for span in self._shards.spans]
@@ -98,7 +102,3 @@ class IndexedVectorEnv(RemoteVectorEnv):
         for slot in np.flatnonzero(lost).tolist():
             self._add_info(infos, lost_info(True), slot)
         return infos
-
-
-def _results(pieces: Sequence[Piece]) -> list[Any]:
-    return [value for result, _ in pieces for value in every(result.results)]

@@ -101,8 +101,8 @@ def call(
     return request
 
 
-def look_up(name: str) -> pb.SessionRequest:
-    return pb.SessionRequest(call=pb.CallRequest(name=name, peek=True, forwarded=True))
+def look_up(name: str, mask: Sequence[bool] = ()) -> pb.SessionRequest:
+    return pb.SessionRequest(call=pb.CallRequest(name=name, peek=True, forwarded=True, mask=mask))
 
 
 def set_attr(name: str, values: Sequence[Any], mask: Sequence[bool] = ()) -> pb.SessionRequest:

@@ -115,6 +115,8 @@ def test_attributes_and_methods_go_by_index(server):
     assert envs.env_method("raise_prize", 1, indices=[2, 1]) == [2.0, 5.0]
     assert envs.get_attr("raise_prize", 0)[0](by=2) == 3.0
     assert (envs.get_attr("prize"), envs.get_attr("prize", [-1])) == ([3.0, 5.0, 2.0], [2.0])
+    envs.set_attr("level", 2, indices=1)
+    assert (envs.get_attr("level", 1), envs.has_attr("level")) == ([2], False)
     assert (envs.has_attr("action_masks"), envs.has_attr("nothing")) == (True, False)
     with pytest.raises(agent_client.InputError, match="not indices of 3"):
         envs.get_attr("prize", 3)
@@ -177,6 +179,7 @@ def test_indices_mean_the_same_in_a_vector_that_is_spread(server):
     assert len(set(pids)) == 5
     assert remote.env_method("pid", indices=[3, 1]) == [pids[3], pids[1]]
     remote.set_attr("steps", 100, indices=3)
+    assert remote.get_attr("steps", 3) == [100]
     local.envs[3].unwrapped.steps = 100
     compare(remote, local, 40, lambda: os.kill(pids[3], signal.SIGKILL))
     assert (remote.get_attr("steps"), remote.stats.recoveries) == (local.get_attr("steps"), 1)
