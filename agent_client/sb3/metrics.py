@@ -29,11 +29,14 @@ class MetricsCallback(BaseCallback):
         """`where` is `port`, `host` and `run`, as in `agent_client.export_metrics`. Or give what that has made."""
         super().__init__()
         self.metrics = metrics
-        self._where = where
+        self._where, self._is_given = where, metrics is not None
+        self._made: ClientMetrics | None = None
 
     def _on_training_start(self) -> None:
-        shared = None if self.metrics or self._where else automatic_metrics()
-        self.metrics = self.metrics or shared or export_metrics(self.training_env, **self._where)
+        if self.metrics is None or not (self._is_given or self.metrics.is_open):
+            self.metrics = None if self._where else automatic_metrics()
+        if self.metrics is None:
+            self.metrics = self._made = export_metrics(self.training_env, **self._where)
         self._writer = _Writer(self.metrics)
         self.logger.output_formats.append(self._writer)
 
@@ -51,6 +54,8 @@ class MetricsCallback(BaseCallback):
         self._on_rollout_start()
         self.logger.output_formats.remove(self._writer)
         self._writer.metrics.publish()
+        if self._made:  # It stays for Prometheus's next scrape, unless the callback of another `learn` needs its port.
+            self._made.is_replaceable = True
 
 
 class _Writer(KVWriter):

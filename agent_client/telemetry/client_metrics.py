@@ -20,6 +20,8 @@ from env_service.wire.errors import did_you_mean
 
 _DEFAULT_PORT = 9465
 
+_exports: list["ClientMetrics"] = []  # In a fork, also its parent's.
+
 
 class _Series:
     """The environments of one id. Those that are gone leave only their totals."""
@@ -53,11 +55,18 @@ class ClientMetrics:
 
     def __init__(self, envs: tuple[Any, ...], port: int | range, host: str, run: str) -> None:
         counters = [counter for env in envs for counter in _counters_of(env)]
-        self._exporter = Exporter("", run, host, port)
+        self._ports = range(port, port + 1) if isinstance(port, int) else port
+        for earlier in _serving():
+            if earlier.is_replaceable and earlier._port in self._ports:
+                earlier.close()
+        self._exporter = Exporter("", run, host, self._ports)
         self.address = self._exporter.address
         """The host and the port that it serves /metrics on."""
         self.registry = self._exporter.registry
         """For prometheus-client's own metrics, of any name."""
+        self.is_replaceable: bool = False
+        """Whether a later export of this process that asks for its port may close it and take that."""
+        self._port: int = int(str(self.address).rpartition(":")[2])
         self._pid, self._lock, self._closed = os.getpid(), threading.RLock(), threading.Event()
         self._series: dict[str, _Series] = defaultdict(_Series)
         self._logged: dict[str, float] = {}
@@ -67,6 +76,7 @@ class ClientMetrics:
             self._watch(counter)
         if not envs:
             episodes.watchers.append(self._watch)
+        _exports.append(self)
         threading.Thread(target=self._keep_publishing, name="stepwire-metrics", daemon=True).start()
 
     def log(self, **values: SupportsFloat) -> None:
@@ -89,11 +99,16 @@ class ClientMetrics:
                 self._exporter.publish(series.values(), env_id)
             self._exporter.publish(self._logged | self._logged_rates.of(self._logged), self._logged_env)
 
+    @property
+    def is_open(self) -> bool:
+        return self._pid == os.getpid() and not self._closed.is_set()
+
     def close(self) -> None:
         if self._watch in episodes.watchers:
             episodes.watchers.remove(self._watch)
-        if self._pid == os.getpid() and not self._closed.is_set():
+        if self.is_open:
             self._closed.set()
+            _exports.remove(self)
             self._exporter.close()
 
     def __enter__(self) -> Self:
@@ -129,14 +144,21 @@ def export_metrics(
     return ClientMetrics(envs, _ports_from_variable() if port is None else port, host, run)
 
 
-_automatic: dict[int, ClientMetrics] = {}  # by process id
-
-
 def automatic_metrics() -> ClientMetrics | None:
-    """This process's metrics if $STEPWIRE_METRICS_PORT asks for them, for programs that make no call of their own."""
-    if os.getpid() not in _automatic and os.environ.get("STEPWIRE_METRICS_PORT"):
-        _automatic[os.getpid()] = export_metrics()
-    return _automatic.get(os.getpid())
+    """This process's metrics if $STEPWIRE_METRICS_PORT asks for them. A program's own call takes their place."""
+    if not os.environ.get("STEPWIRE_METRICS_PORT"):
+        return None
+    ports = _ports_from_variable()
+    for metrics in _serving():
+        if metrics._ports == ports or metrics._port in ports:
+            return metrics
+    metrics = export_metrics()
+    metrics.is_replaceable = True
+    return metrics
+
+
+def _serving() -> list[ClientMetrics]:
+    return [metrics for metrics in _exports if metrics.is_open]
 
 
 def _ports_from_variable() -> range:

@@ -65,6 +65,9 @@ class Exporter:
 
 
 def _serve(registry: CollectorRegistry, host: str, ports: int | range) -> WSGIServer:
+    advice = "Choose another --metrics-port; 0 picks a free one"
+    if isinstance(ports, range):
+        advice = "Choose another port. Several processes need a range, as in STEPWIRE_METRICS_PORT=9465-9480"
     ports, cause = range(ports, ports + 1) if isinstance(ports, int) else ports, "no port is given"
     for port in ports:
         try:
@@ -72,7 +75,7 @@ def _serve(registry: CollectorRegistry, host: str, ports: int | range) -> WSGISe
         except (OSError, OverflowError) as error:
             cause = getattr(error, "strerror", str(error))
     place = join_address(host, ports.start) + (f" to {ports[-1]}" if len(ports) > 1 else "")
-    raise InputError(f"Cannot serve metrics on {place}: {cause}. Choose another --metrics-port; 0 picks a free one.")
+    raise InputError(f"Cannot serve metrics on {place}: {cause}. {advice}.")
 
 
 def _bound(host: str) -> str:

@@ -14,6 +14,7 @@ from stable_baselines3.common.callbacks import EvalCallback
 
 import agent_client
 from agent_client.sb3 import MetricsCallback, make_vec_env
+from agent_client.telemetry.client_metrics import automatic_metrics
 from tests.deploy.programs import fetch
 from tests.servers import eventually, kill_workers
 
@@ -120,3 +121,27 @@ def test_mistakes_are_named(monkeypatch):
     monkeypatch.setenv("STEPWIRE_METRICS_PORT", "ninety")
     with pytest.raises(agent_client.InputError, match="STEPWIRE_METRICS_PORT must be a port"):
         agent_client.export_metrics()
+
+
+@pytest.fixture
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+@pytest.mark.parametrize("spare", [0, 20])
+def test_a_programs_own_call_and_the_variable_make_one_export(server, monkeypatch, free_port, spare):
+    monkeypatch.setenv("STEPWIRE_METRICS_PORT", f"{free_port}-{free_port + spare}")
+    envs, automatic = make_vec_env("CartPole-v1", server=server), automatic_metrics()
+    with agent_client.export_metrics(run="mine") as metrics:
+        assert (automatic.is_open, metrics.address, automatic_metrics()) == (False, automatic.address, metrics)
+    envs.close()
+
+
+def test_each_call_of_learn_may_have_a_callback_on_the_same_port(server, free_port):
+    envs, (first, second) = make_vec_env("CartPole-v1", server=server), [MetricsCallback(port=free_port) for _ in "ab"]
+    model = DQN("MlpPolicy", envs)
+    for callback, steps in [(first, 8), (second, 8), (first, 8), (first, 16)]:
+        model.learn(8, callback)
+        assert scraped(callback.metrics, "CartPole-v1")["steps"] == steps
+    first.metrics.close(), envs.close()
