@@ -58,6 +58,8 @@ class EpisodeCounter:
         """Leave these episodes unscored."""
         self._returns[np.broadcast_to(mask, self._lengths.shape)] = np.nan
 
+    __reduce__ = Session.__reduce__  # Pickling an environment reaches this first, and should give the same remedy.
+
     def _finish(self, mask: Any) -> None:
         for slot in np.flatnonzero(mask).tolist():
             if self._lengths[slot] and not np.isnan(self._returns[slot]):

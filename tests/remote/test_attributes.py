@@ -1,5 +1,6 @@
 """What is asked of a remote environment, and that it does not have, is asked of the one on the server."""
 
+import pickle
 import warnings
 
 import gymnasium
@@ -177,3 +178,8 @@ def test_a_server_that_refuses_a_change_does_not_go_on_without_it(server, strict
         change(env)
         with pytest.raises(agent_client.SnapshotError, match=r"--allow-attr \w*prize"):
             other.restore(env.snapshot())
+
+
+def test_pickling_gives_the_remedy(server):
+    with agent_client.make(DOORS, server=server) as env, pytest.raises(agent_client.InputError, match="snapshot"):
+        pickle.dumps(env)
