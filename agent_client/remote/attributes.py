@@ -43,10 +43,15 @@ class Refusals:
         except (InputError, ProtocolError) as error:
             message = f"{self._opened.env_id}: {error}"
             # An older server also refuses the names that its environment does not have.
-            if "--allow-attr" in message and self._opened.addresses_slots and name not in self._warned:
+            if is_refusal(error) and self._opened.addresses_slots and name not in self._warned:
                 self._warned.add(name)
                 warnings.warn(message, stacklevel=stacklevel)
             raise AttributeError(message) from None
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the operator could allow what was asked."""
+    return isinstance(error, InputError) and "--allow-attr" in str(error)
 
 
 def read_only(value: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-from agent_client.errors import EncodeError, EpisodeLost, InputError, ProtocolError, RemoteError
+from agent_client.errors import EncodeError, EpisodeLost, InputError, ProtocolError, RemoteError, StepwireError
 from agent_client.remote import requests
-from agent_client.remote.attributes import Refusals, RemoteObject, read_only
+from agent_client.remote.attributes import Refusals, RemoteObject, is_refusal, read_only
 from agent_client.remote.description import describe
 from agent_client.remote.episodes import EpisodeCounter
 from agent_client.remote.results import only
@@ -26,7 +26,7 @@ from env_service.wire.values import decode_dict, decode_value
 class RemoteEnv(gymnasium.Env[Any, Any]):
     """Made by `agent_client.make`. Like any environment, it is for one thread at a time.
 
-    An attribute that it does not have itself is that of the environment on the server, if the operator allows it.
+    An attribute that it does not have itself is read from the environment on the server, if the operator allows it.
     """
 
     def __init__(
@@ -42,7 +42,6 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         self._truncate_lost = truncate_lost
         self._refusals = Refusals(session.opened)
         self._stand_ins: dict[str, bool] = {}  # the names that stay methods (True) or objects on the server
-        self._set_early: list[str] | None = []  # the names that the server lacked; None after the first reset
         self._rng_is_behind = False
         self._adopt(session)
 
@@ -50,8 +49,6 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         result, budget = self._session.exchange(requests.reset([seed], options)).reset, Budget()
         self._rng_is_behind |= seed is not None and self._session.opened.addresses_slots
-        if self._set_early is not None:
-            self._drop_shadows()
         self._counter.reset()
         return self._see(result.observation, budget), decode_dict(result.info, budget, name="The info")
 
@@ -111,16 +108,11 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
             raise AttributeError(str(error)) from None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_session" not in vars(self) or self._is_own(name):
-            return super().__setattr__(name, value)
-        if self._is_on_server(name):
-            try:
-                return self.set_attr(name, value)
-            except (AttributeError, EncodeError, InputError) as error:
-                warnings.warn(f"{self._session.opened.env_id}: {name} is set only on the client. {error}", stacklevel=2)
-        elif self._set_early is not None:
-            self._set_early.append(name)
-        return super().__setattr__(name, value)
+        """This is the outermost layer as well as `unwrapped`, and an assignment to the first must not change a game."""
+        if "_session" in vars(self) and not self._is_own(name) and self._is_on_server(name):
+            remedy = f"To set the environment's, call set_wrapper_attr({name!r}, value)."
+            warnings.warn(f"{self._session.opened.env_id}: {name} is set only on the client. {remedy}", stacklevel=2)
+        super().__setattr__(name, value)
 
     def get_wrapper_attr(self, name: str) -> Any:
         """An array from the server is a copy that may be written to, and then set."""
@@ -161,17 +153,19 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         return name in vars(self) or hasattr(type(self), name)
 
     def _is_on_server(self, name: str) -> bool:
-        try:
-            self._look_up(name, stacklevel=6)
-        except (AttributeError, EncodeError):
+        if name.startswith("__") or not self._session.opened.addresses_slots:
             return False
+        try:
+            self._session.exchange(requests.look_up(name))
+        except StepwireError as error:
+            return is_refusal(error)
         return True
 
-    def _look_up(self, name: str, stacklevel: int = 5) -> Any:
+    def _look_up(self, name: str) -> Any:
         if name.startswith("__") or "_session" not in vars(self):
             raise AttributeError(name)
         if (is_method := self._stand_ins.get(name)) is None:
-            with self._refusals.as_attribute_errors(name, stacklevel):
+            with self._refusals.as_attribute_errors(name, stacklevel=5):
                 result = self._session.exchange(requests.look_up(name)).call
             if not (result.is_method or result.is_object):
                 return only(result.results)
@@ -179,12 +173,6 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
             if (is_method := result.is_method) or name == "ale":
                 self._stand_ins[name] = is_method
         return functools.partial(self.call, name) if is_method else RemoteObject(self, name)
-
-    def _drop_shadows(self) -> None:
-        """An attribute that the first reset creates, such as Pendulum's `state`, replaces what was assigned before."""
-        names, self._set_early = self._set_early or [], None
-        for name in filter(self._is_on_server, names):
-            vars(self).pop(name, None)
 
     def _see(self, observation: Value, budget: Budget) -> Any:
         self._session.observation = observation

@@ -91,7 +91,7 @@ class _Seat(RemoteEnv):
             self.stats.lost_episodes += 1
             raise
 
-    def _look_up(self, name: str, stacklevel: int = 0) -> NoReturn:
+    def _look_up(self, name: str) -> NoReturn:
         """Asking would start a recovery if the server were gone, and that waits for the other seats."""
         raise AttributeError(f"A seat has no attribute {name!r}, and cannot reach those of its world.")
 

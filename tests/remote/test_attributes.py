@@ -65,7 +65,7 @@ def test_a_refusal_that_is_swallowed_is_warned_of_once_and_a_missing_name_is_not
             with pytest.raises(AttributeError, match="--allow-attr prize"):
                 _ = env.prize
         assert (len(caught), caught[0].filename, env.label) == (1, __file__, "mine")
-        with pytest.warns(UserWarning, match="--allow-attr weights"):
+        with pytest.warns(UserWarning, match="weights is set only on the client"):
             env.weights = 2
     assert not hasattr(env, "action_masks")
 
@@ -74,7 +74,8 @@ def test_attributes_and_their_members_are_read_set_and_called_and_outlive_a_kill
     server = start_server("--allow-attr", "prize", "weights", "lamp.*")
     with agent_client.make(DOORS, server=server.address) as env:
         observation, _ = env.reset(seed=0)
-        env.prize, env.lamp.colour = 5.0, "green"
+        env.set_wrapper_attr("prize", 5.0)
+        env.lamp.colour = "green"
         kill_workers(server)
         env.lamp.shine(picture := np.zeros(3))
         assert (env.prize, env.lamp.colour, picture.tolist()) == (5.0, "green", [7, 7, 7])
@@ -101,22 +102,14 @@ def test_an_object_may_become_a_value(server):
         assert env.lamp is None
 
 
-def test_an_assignment_before_the_first_reset_does_not_hide_what_the_reset_creates(server):
+def test_an_assignment_changes_the_game_no_more_than_one_to_a_local_wrapper_does(server):
     def play(env):
-        env.unwrapped.state, env.unwrapped.notes = np.zeros(2), []
         env.reset(seed=0)
-        env.unwrapped.notes.append(env.unwrapped.state.copy())
-        env.unwrapped.state = np.ones(2)
-        return env.step(np.zeros(1, np.float32)), env.unwrapped.notes
+        env.length = 7
+        return env.step(0), env.length
 
-    with agent_client.make("Pendulum-v1", server=server) as env:
-        assert_same(play(env), play(gymnasium.make("Pendulum-v1")))
-
-
-@pytest.mark.parametrize("value", [object(), lambda: 1])
-def test_an_assignment_that_cannot_be_sent_is_warned_of(server, value):
-    with agent_client.make(DOORS, server=server) as env, pytest.warns(UserWarning, match="only on the client"):
-        env.prize = value
+    with agent_client.make("CartPole-v1", server=server) as env, pytest.warns(UserWarning, match="set_wrapper_attr"):
+        assert_same(play(env), play(gymnasium.make("CartPole-v1")))
 
 
 def test_get_wrapper_attr_gives_an_array_that_may_be_written_to(server):
