@@ -1,9 +1,12 @@
 # Every target does its own set-up: a virtual environment in .venv, with the versions in constraints.txt.
 PYTHON ?= python3
+# The oldest libraries have no wheels for a later Python.
+OLDEST_PYTHON ?= python3.11
 BIN := .venv/bin
+OLDEST := .venv-oldest/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test sweep lint bench stubs dashboards tools images check-install clean
+.PHONY: demo test oldest sweep lint bench stubs dashboards tools images check-install clean
 
 demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
 	$(BIN)/agent-client demo
@@ -11,12 +14,16 @@ demo: .venv/train.stamp  ## Train with and without demonstrations on one server,
 test: .venv/dev.stamp  ## Run the tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
+oldest: .venv/dev.stamp .venv-oldest/stamp  ## Test the oldest libraries that pyproject.toml allows, alone and against the newest
+	$(OLDEST)/python -m pytest tests/versions
+	$(BIN)/python -m pytest tests/versions
+
 sweep: .venv/dev.stamp  ## Compare other people's environments with their local twins, through kills
 	$(BIN)/python -m tests.sweep.run $(ARGS)
 
-lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and the generated files
+lint: .venv/dev.stamp .venv-oldest/stamp  ## Check style, types, import directions, the protos and the generated files
 	$(BIN)/buf lint
-	$(BIN)/python scripts/stubs.py --check
+	$(OLDEST)/python scripts/stubs.py --check
 	$(BIN)/python -m monitoring.generate --check
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -26,8 +33,8 @@ lint: .venv/dev.stamp  ## Check style, types, import directions, the protos and 
 bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables of docs/performance.md. ARGS=--write puts them there
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
-stubs: .venv/dev.stamp  ## Regenerate env_service/wire/v1 from protos/
-	$(BIN)/python scripts/stubs.py
+stubs: .venv-oldest/stamp  ## Regenerate env_service/wire/v1 from protos/
+	$(OLDEST)/python scripts/stubs.py
 
 dashboards: .venv/dev.stamp  ## Regenerate the dashboards and the Operator's rules from monitoring/
 	$(BIN)/python -m monitoring.generate
@@ -42,7 +49,7 @@ check-install: .venv/dev.stamp  ## Install the wheel and the last commit elsewhe
 	scripts/check-install.sh
 
 clean:
-	rm -rf .venv .venv-peers .tools dist
+	rm -rf .venv .venv-oldest .venv-peers .tools dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepwire needs Python 3.11 or later. Try: make PYTHON=python3.11")'
@@ -55,6 +62,11 @@ $(BIN)/python:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[train,dev]'
 	@touch $@ .venv/train.stamp
+
+.venv-oldest/stamp: tests/versions/requirements.txt
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	$(OLDEST)/python -m pip install --quiet --requirement $<
+	@touch $@
 
 .venv-peers/stamp: constraints.txt benchmarks/speed/constraints.txt
 	$(PYTHON) -m venv .venv-peers

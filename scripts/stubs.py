@@ -1,4 +1,7 @@
-"""Generate env_service/wire/v1 from protos/. With --check, fail if what is there is stale."""
+"""Generate env_service/wire/v1 from protos/. With --check, fail if what is there is stale.
+
+Generated code needs a protobuf as new as its generator's, so `make` runs this among the oldest libraries.
+"""
 
 import sys
 import tempfile

@@ -14,7 +14,7 @@ _SPACE_FIELDS = {
     spaces.MultiDiscrete: ("dtype", "nvec", "start"),
     spaces.Text: ("min_length", "max_length", "character_list"),
     spaces.Tuple: ("spaces",),
-    spaces.Dict: ("spaces", "sort_keys"),
+    spaces.Dict: ("spaces",),
     spaces.Sequence: ("stack", "feature_space"),
     spaces.Graph: ("node_space", "edge_space"),
     spaces.OneOf: ("spaces",),
@@ -44,6 +44,8 @@ def assert_same(a, b, path="value"):
             # Without axes, Gymnasium holds these flags as scalars or as arrays, as it was given the bounds.
             hold = np.asarray if name.startswith("bounded") else lambda field: field
             assert_same(hold(getattr(a, name)), hold(getattr(b, name)), f"{path}.{name}")
+        # Gymnasium has this from 1.4, and always sorted before.
+        assert_same(getattr(a, "sort_keys", True), getattr(b, "sort_keys", True), f"{path}.sort_keys")
     elif dataclasses.is_dataclass(a):
         assert_same(vars(a), vars(b), path)
     else:

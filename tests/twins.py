@@ -19,6 +19,7 @@ for module in (ale_py, env_service.games, tests.envs.proof):
 
 def make_local(env_id, wrappers=(), **arguments):
     env = gymnasium.make(env_id, **arguments)
+    env.unwrapped.metadata = dict(env.unwrapped.metadata)  # An older SyncVectorEnv writes into the class's.
     for wrapper in wrappers:
         name, settings = (wrapper, {}) if isinstance(wrapper, str) else wrapper
         env = getattr(gymnasium.wrappers, name)(env, **settings)

@@ -114,7 +114,8 @@ class _Seats(RemoteBatchedEnv):
 def _rules(
     share: bool | None, timeout: float | None, play: bool | None, defaults: Mapping[str, Any] | None
 ) -> WorldRules:
-    rules = WorldRules(share_actions=share, turn_timeout_seconds=timeout, play_defaults=play)
+    flags: dict[str, Any] = {"share_actions": share, "play_defaults": play}  # The stubs do not say that None will do.
+    rules = WorldRules(turn_timeout_seconds=timeout, **flags)
     if defaults is not None:
         encode_value(dict(sorted(defaults.items())), rules.default_actions, name="default_actions")
     return rules

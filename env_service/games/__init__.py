@@ -1,7 +1,8 @@
 """The built-in games. Importing this module registers them; a game's own code loads when it is first made."""
 
 import gymnasium
-import pettingzoo
+
+from env_service.wire.game_registry import register_parallel
 
 gymnasium.register(
     "stepwire/Lane-v0",
@@ -15,14 +16,10 @@ gymnasium.register(
     vector_entry_point="env_service.games.reach:ReachVectorEnv",
     max_episode_steps=100,
 )
-pettingzoo.register("parallel", "stepwire/KeepAway-v0", entry_point="env_service.games.keep_away:KeepAwayEnv")
-pettingzoo.register("parallel", "stepwire/BoxPush-v0", entry_point="env_service.games.box_push:BoxPushEnv")
-pettingzoo.register(
-    "parallel",
-    "stepwire/RockPaperScissors-v0",
-    entry_point="env_service.games.rock_paper_scissors:RockPaperScissorsEnv",
-)
-pettingzoo.register("parallel", "stepwire/Corridor-v0", entry_point="env_service.games.corridor:CorridorEnv")
+register_parallel("stepwire/KeepAway-v0", "env_service.games.keep_away:KeepAwayEnv")
+register_parallel("stepwire/BoxPush-v0", "env_service.games.box_push:BoxPushEnv")
+register_parallel("stepwire/RockPaperScissors-v0", "env_service.games.rock_paper_scissors:RockPaperScissorsEnv")
+register_parallel("stepwire/Corridor-v0", "env_service.games.corridor:CorridorEnv")
 
 # PettingZoo's registry has no counterpart of `vector_entry_point`.
 PARALLEL_VECTOR_ENTRY_POINTS = {

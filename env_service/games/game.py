@@ -25,7 +25,7 @@ class Game(ABC, Generic[State]):
     observation_spaces: dict[str, Box]
     """By seat. Actions, observations and rewards are sequences in this order."""
 
-    action_spaces: dict[str, Box | Discrete[np.int64]]
+    action_spaces: dict[str, Box | Discrete]
 
     draws: int
     """How many random numbers an episode needs. `start` gets them all, so a step never calls a generator."""

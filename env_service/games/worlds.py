@@ -126,7 +126,7 @@ def _spread(seed: int | Sequence[int | None], size: int) -> list[int | None]:
     return seeds
 
 
-def _checked(action: Any, space: Box | Discrete[np.int64], leading: tuple[int, ...], seat: str) -> Array:
+def _checked(action: Any, space: Box | Discrete, leading: tuple[int, ...], seat: str) -> Array:
     """Return a discrete action as it is, and a continuous one as float64, clipped to its bounds."""
     array = np.asarray(action)
     shape = leading + (space.shape or ())

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import pettingzoo
 from gymnasium.envs.registration import load_env_creator
 
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
@@ -16,7 +15,7 @@ from env_service.host.failures import NotOffered
 from env_service.host.permissions import ClientPermissions
 from env_service.host.realtime import RealTime
 from env_service.host.wrappers import Wrappers, wrapped
-from env_service.wire import offers
+from env_service.wire import game_registry, offers
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.control import Message
 from env_service.wire.errors import EncodeError, InputError, did_you_mean
@@ -27,9 +26,9 @@ _REGISTRIES: dict[pb.Form, dict[str, Any]] = {
     pb.FORM_SINGLE: gymnasium.registry,
     pb.FORM_VECTOR: gymnasium.registry,
     pb.FORM_BATCHED: gymnasium.registry,
-    pb.FORM_PARALLEL: pettingzoo.parallel_registry,
-    pb.FORM_PARALLEL_VECTOR: pettingzoo.parallel_registry,
-    pb.FORM_AEC: pettingzoo.aec_registry,
+    pb.FORM_PARALLEL: game_registry.REGISTRIES["parallel"],
+    pb.FORM_PARALLEL_VECTOR: game_registry.REGISTRIES["parallel"],
+    pb.FORM_AEC: game_registry.REGISTRIES["aec"],
 }
 _OPENED_BY = {
     pb.FORM_SINGLE: "make",
@@ -94,7 +93,7 @@ class Catalog:
 
     def make_game(self, request: pb.OpenRequest) -> Any:
         spec, arguments = self._admit(request)
-        return pettingzoo.make("aec" if request.form == pb.FORM_AEC else "parallel", spec, **arguments)
+        return game_registry.make_game("aec" if request.form == pb.FORM_AEC else "parallel", spec, arguments)
 
     def has_batched_game(self, request: pb.OpenRequest) -> bool:
         return self.find(request).id in PARALLEL_VECTOR_ENTRY_POINTS
@@ -133,6 +132,8 @@ class Catalog:
             remedy = ' First import the module that registers it, or name that module: as "module:Id", or in --import.'
         else:
             remedy = " `env-service list` shows what it offers; --import and --allow add to that."
+        if not game_registry.IS_PETTINGZOOS and "/" in name:
+            remedy += " For a PettingZoo game, run `pip install --upgrade pettingzoo` there: this one has no registry."
         raise NotOffered(f"The server does not offer {name[:200]!r}.{did_you_mean(name, offered)}{remedy}")
 
     def _offered(self) -> list[str]:

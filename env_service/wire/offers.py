@@ -17,16 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-import pettingzoo
 from gymnasium.envs.registration import EnvSpec
 
+from env_service.wire import game_registry
 from env_service.wire.control import Message
 
-_REGISTRIES: dict[str, dict[str, Any]] = {
-    "gymnasium": gymnasium.registry,
-    "parallel": pettingzoo.parallel_registry,
-    "aec": pettingzoo.aec_registry,
-}
+_REGISTRIES: dict[str, dict[str, Any]] = {"gymnasium": gymnasium.registry, **game_registry.REGISTRIES}
 _MAX_LITERAL_LENGTH = 32_768
 LISTED_FIELDS = ("max_episode_steps", "reward_threshold", "nondeterministic")
 
@@ -74,7 +70,7 @@ def adopt(offer: Message) -> None:
     sys.path[:] = dict.fromkeys([*offer["path"], *sys.path])
     importlib.invalidate_caches()
     specs = {
-        key: (EnvSpec if key[0] == "gymnasium" else pettingzoo.EnvSpec)(**fields)
+        key: (EnvSpec if key[0] == "gymnasium" else game_registry.GameSpec)(**fields)
         for key, fields in ast.literal_eval(offer["specs"]).items()
     }
     # First, because a module may register the same id in its own way. If it fails, so will making the environment.

@@ -1,11 +1,14 @@
 """Spaces to and from `Space` messages. A subclass of one of Gymnasium's ten is sent as its base."""
 
+import inspect
 import math
 from enum import Enum
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.spaces.text import alphanumeric
 
 from env_service.wire.custom_spaces import nearest_space
 from env_service.wire.errors import EncodeError, LimitError, ProtocolError, StepwireError
@@ -16,6 +19,7 @@ from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import TOO_DEEP, decode_value, encode_value
 
 _SPACE_BYTES = 2048  # roughly, for a space's own objects
+_DISCRETE_HAS_DTYPE = "dtype" in inspect.signature(spaces.Discrete).parameters  # or else it is always int64
 
 
 def encode_space(
@@ -44,7 +48,9 @@ def decode_space(message: pb.Space, budget: Budget | None = None) -> spaces.Spac
     except StepwireError:
         raise
     except Exception as error:  # Gymnasium's constructors refuse bad arguments with many types
-        raise ProtocolError(f"A space is malformed: {error}") from error
+        raise ProtocolError(
+            f"A space is malformed, or needs a newer Gymnasium than {gymnasium.__version__}: {error}"
+        ) from error
 
 
 def as_received(space: spaces.Space[Any]) -> spaces.Space[Any]:
@@ -74,14 +80,16 @@ def _write(space: Any, out: pb.Space, path: str, compress: bool, depth: int) -> 
         write_tensor(space.start, out.multi_discrete.start, compress)
     elif isinstance(space, spaces.Text):
         out.text.min_length, out.text.max_length = space.min_length, space.max_length
-        out.text.characters = "".join(space.character_list)
+        # Older Gymnasium orders the default characters by their hashes, and replicas would then disagree.
+        by_hash = space.character_list == tuple(alphanumeric)
+        out.text.characters = "".join(sorted(alphanumeric) if by_hash else space.character_list)
     elif isinstance(space, spaces.Tuple | spaces.OneOf):
         parts = out.tuple if isinstance(space, spaces.Tuple) else out.one_of
         parts.SetInParent()
         for index, part in enumerate(space.spaces):
             inner(part, parts.spaces.add(), f"[{index}]")
     elif isinstance(space, spaces.Dict):
-        out.dict.keep_order = not space.sort_keys
+        out.dict.keep_order = not getattr(space, "sort_keys", True)  # which Gymnasium has from 1.4
         for key, part in space.spaces.items():
             entry = out.dict.entries.add()
             encode_value(key.value if isinstance(key, Enum) else key, entry.key, name=f"A key of {path}")
@@ -118,7 +126,8 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
             return _read_box(message.box, budget)
         case "discrete":
             discrete = message.discrete
-            return spaces.Discrete(discrete.n, start=discrete.start, dtype=DTYPES[discrete.dtype or pb.D_TYPE_INT64])
+            dtype: Any = {"dtype": DTYPES[discrete.dtype or pb.D_TYPE_INT64]} if _DISCRETE_HAS_DTYPE else {}
+            return spaces.Discrete(discrete.n, start=discrete.start, **dtype)
         case "multi_binary":
             shape = read_shape(message.multi_binary.shape, budget)
             budget.spend(math.prod(shape))  # batching this space allocates its bounds
@@ -136,8 +145,9 @@ def _read(message: pb.Space, budget: Budget, depth: int) -> spaces.Space[Any]:
             return spaces.OneOf([inner(part) for part in message.one_of.spaces])
         case "dict":
             # A list of pairs keeps its order, where a dict would be sorted.
-            pairs = [(decode_value(e.key, budget), inner(e.space)) for e in message.dict.entries]
-            return spaces.Dict(pairs, sort_keys=not message.dict.keep_order)
+            keyed = spaces.Dict([(decode_value(e.key, budget), inner(e.space)) for e in message.dict.entries])
+            keyed.sort_keys = not message.dict.keep_order  # As an argument, Gymnasium before 1.4 takes it for a key.
+            return keyed
         case "sequence":
             sequence = message.sequence
             return spaces.Sequence((batched if sequence.stack else inner)(sequence.item), stack=sequence.stack)

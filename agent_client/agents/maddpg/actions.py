@@ -68,7 +68,7 @@ class Simplex(Actions):
 class Choice(Simplex):
     """The corner nearest to that point, with the point's gradient: the straight-through estimator."""
 
-    def __init__(self, space: Discrete[np.int64]) -> None:
+    def __init__(self, space: Discrete) -> None:
         super().__init__(int(space.n), space.dtype)
         self._start = int(space.start)
         self._corners = np.eye(self.size, dtype=np.float32)

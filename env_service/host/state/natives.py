@@ -50,7 +50,11 @@ def _load_generator(generator: Any, state: Any) -> None:
     if "sequence" in state:
         entropy, key, spawned = state["sequence"]
         sequence = np.random.SeedSequence(entropy, spawn_key=key, n_children_spawned=spawned)
-        generator.bit_generator.__setstate__((state, sequence))
+        try:
+            generator.bit_generator.__setstate__((state, sequence))
+        except (TypeError, ValueError):  # NumPy 1 takes a sequence only in the constructor.
+            generator.bit_generator.__init__(sequence)
+            generator.bit_generator.state = state
 
 
 def _save_random(generator: random.Random) -> Any:

@@ -4,8 +4,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -148,7 +147,7 @@ class SessionResponse(_message.Message):
     turn: _world_pb2.Turn
     progress: Progress
     draining: bool
-    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: _Optional[bool] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., render: _Optional[_Union[RenderResponse, _Mapping]] = ..., call: _Optional[_Union[CallResponse, _Mapping]] = ..., set_attr: _Optional[_Union[SetAttrResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., vacate: _Optional[_Union[VacateResponse, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., turn: _Optional[_Union[_world_pb2.Turn, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., draining: bool = ...) -> None: ...
 
 class OpenRequest(_message.Message):
     __slots__ = ("env_id", "form", "num_envs", "autoreset", "arguments", "wrappers", "accept_lz4", "seat", "accept_followers", "max_log_bytes", "accept_heartbeats", "direct", "accept_parts", "avoid_servers")
@@ -180,7 +179,7 @@ class OpenRequest(_message.Message):
     direct: DirectOffer
     accept_parts: bool
     avoid_servers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: _Optional[bool] = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: _Optional[bool] = ..., max_log_bytes: _Optional[int] = ..., accept_heartbeats: _Optional[bool] = ..., direct: _Optional[_Union[DirectOffer, _Mapping]] = ..., accept_parts: _Optional[bool] = ..., avoid_servers: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, env_id: _Optional[str] = ..., form: _Optional[_Union[Form, str]] = ..., num_envs: _Optional[int] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., arguments: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., wrappers: _Optional[_Iterable[_Union[Wrapper, _Mapping]]] = ..., accept_lz4: bool = ..., seat: _Optional[_Union[_world_pb2.SeatRequest, _Mapping]] = ..., accept_followers: bool = ..., max_log_bytes: _Optional[int] = ..., accept_heartbeats: bool = ..., direct: _Optional[_Union[DirectOffer, _Mapping]] = ..., accept_parts: bool = ..., avoid_servers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Heartbeat(_message.Message):
     __slots__ = ("next_bytes",)
@@ -248,7 +247,7 @@ class OpenResponse(_message.Message):
     direct: bool
     server_id: str
     addresses_slots: bool
-    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: _Optional[bool] = ..., passes_out_of_bounds: _Optional[bool] = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., heartbeats: _Optional[bool] = ..., direct: _Optional[bool] = ..., server_id: _Optional[str] = ..., addresses_slots: _Optional[bool] = ...) -> None: ...
+    def __init__(self, env_id: _Optional[str] = ..., observation_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., metadata: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., autoreset: _Optional[_Union[Autoreset, str]] = ..., warnings: _Optional[_Iterable[str]] = ..., step_timeout_seconds: _Optional[float] = ..., max_message_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., possible_agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ..., state_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., rules: _Optional[_Union[_world_pb2.WorldRules, _Mapping]] = ..., own_batch: bool = ..., passes_out_of_bounds: bool = ..., reward_space: _Optional[_Union[_value_pb2.Space, _Mapping]] = ..., heartbeats: bool = ..., direct: bool = ..., server_id: _Optional[str] = ..., addresses_slots: bool = ...) -> None: ...
 
 class Agent(_message.Message):
     __slots__ = ("name", "observation_space", "action_space")
@@ -356,7 +355,7 @@ class CallRequest(_message.Message):
     peek: bool
     mask: _containers.RepeatedScalarFieldContainer[bool]
     forwarded: bool
-    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., keywords: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., peek: _Optional[bool] = ..., mask: _Optional[_Iterable[bool]] = ..., forwarded: _Optional[bool] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., keywords: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., peek: bool = ..., mask: _Optional[_Iterable[bool]] = ..., forwarded: bool = ...) -> None: ...
 
 class CallResponse(_message.Message):
     __slots__ = ("results", "is_method", "is_object", "filled")
@@ -375,7 +374,7 @@ class CallResponse(_message.Message):
     is_method: bool
     is_object: bool
     filled: _containers.MessageMap[int, _value_pb2.Value]
-    def __init__(self, results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., is_method: _Optional[bool] = ..., is_object: _Optional[bool] = ..., filled: _Optional[_Mapping[int, _value_pb2.Value]] = ...) -> None: ...
+    def __init__(self, results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., is_method: bool = ..., is_object: bool = ..., filled: _Optional[_Mapping[int, _value_pb2.Value]] = ...) -> None: ...
 
 class SetAttrRequest(_message.Message):
     __slots__ = ("name", "values", "mask")
@@ -417,7 +416,7 @@ class Mark(_message.Message):
     slot: int
     state: bytes
     before_request: bool
-    def __init__(self, slot: _Optional[int] = ..., state: _Optional[bytes] = ..., before_request: _Optional[bool] = ...) -> None: ...
+    def __init__(self, slot: _Optional[int] = ..., state: _Optional[bytes] = ..., before_request: bool = ...) -> None: ...
 
 class RestoreRequest(_message.Message):
     __slots__ = ("origins", "log", "before_seeded_reset")
@@ -427,7 +426,7 @@ class RestoreRequest(_message.Message):
     origins: _containers.RepeatedCompositeFieldContainer[Origin]
     log: _containers.RepeatedScalarFieldContainer[bytes]
     before_seeded_reset: bool
-    def __init__(self, origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., log: _Optional[_Iterable[bytes]] = ..., before_seeded_reset: _Optional[bool] = ...) -> None: ...
+    def __init__(self, origins: _Optional[_Iterable[_Union[Origin, _Mapping]]] = ..., log: _Optional[_Iterable[bytes]] = ..., before_seeded_reset: bool = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("state", "first_request")
@@ -454,7 +453,7 @@ class RestoreResponse(_message.Message):
     observation: _value_pb2.Value
     failures: _containers.ScalarMap[int, str]
     skipped: bool
-    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ..., skipped: _Optional[bool] = ...) -> None: ...
+    def __init__(self, checksums: _Optional[_Iterable[int]] = ..., observation: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., failures: _Optional[_Mapping[int, str]] = ..., skipped: bool = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("code", "message", "types", "traceback", "one_per_session", "server_id", "seat_never_taken", "at_own_address")
@@ -474,4 +473,4 @@ class Error(_message.Message):
     server_id: str
     seat_never_taken: bool
     at_own_address: bool
-    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ..., one_per_session: _Optional[bool] = ..., server_id: _Optional[str] = ..., seat_never_taken: _Optional[bool] = ..., at_own_address: _Optional[bool] = ...) -> None: ...
+    def __init__(self, code: _Optional[_Union[ErrorCode, str]] = ..., message: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., traceback: _Optional[str] = ..., one_per_session: bool = ..., server_id: _Optional[str] = ..., seat_never_taken: bool = ..., at_own_address: bool = ...) -> None: ...

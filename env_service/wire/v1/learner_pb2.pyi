@@ -2,8 +2,7 @@ from env_service.wire.v1 import value_pb2 as _value_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -23,7 +22,7 @@ class Standing(_message.Message):
     steps: int
     updates: int
     finished: bool
-    def __init__(self, steps: _Optional[int] = ..., updates: _Optional[int] = ..., finished: _Optional[bool] = ...) -> None: ...
+    def __init__(self, steps: _Optional[int] = ..., updates: _Optional[int] = ..., finished: bool = ...) -> None: ...
 
 class JoinRunRequest(_message.Message):
     __slots__ = ("caller",)
@@ -100,7 +99,7 @@ class SendBatchResponse(_message.Message):
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     standing: Standing
     accepted: bool
-    def __init__(self, standing: _Optional[_Union[Standing, _Mapping]] = ..., accepted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, standing: _Optional[_Union[Standing, _Mapping]] = ..., accepted: bool = ...) -> None: ...
 
 class Transitions(_message.Message):
     __slots__ = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated", "episodes", "times", "context", "next_context", "extras")

@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -62,7 +61,7 @@ class Tensor(_message.Message):
     lz4: bool
     width: int
     held_big_endian: bool
-    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., lz4: _Optional[bool] = ..., width: _Optional[int] = ..., held_big_endian: _Optional[bool] = ...) -> None: ...
+    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., lz4: bool = ..., width: _Optional[int] = ..., held_big_endian: bool = ...) -> None: ...
 
 class Value(_message.Message):
     __slots__ = ("boolean", "integer", "real", "text", "binary", "tensor", "scalar", "list", "tuple", "dict", "graph", "big_integer", "complex", "ordered_dict", "set", "frozen_set", "object_array", "default_dict", "python_type")
@@ -104,7 +103,7 @@ class Value(_message.Message):
     object_array: ObjectArray
     default_dict: DefaultDict
     python_type: PythonType
-    def __init__(self, boolean: _Optional[bool] = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ..., default_dict: _Optional[_Union[DefaultDict, _Mapping]] = ..., python_type: _Optional[_Union[PythonType, _Mapping]] = ...) -> None: ...
+    def __init__(self, boolean: bool = ..., integer: _Optional[int] = ..., real: _Optional[float] = ..., text: _Optional[str] = ..., binary: _Optional[bytes] = ..., tensor: _Optional[_Union[Tensor, _Mapping]] = ..., scalar: _Optional[_Union[Tensor, _Mapping]] = ..., list: _Optional[_Union[Values, _Mapping]] = ..., tuple: _Optional[_Union[Values, _Mapping]] = ..., dict: _Optional[_Union[Entries, _Mapping]] = ..., graph: _Optional[_Union[Values, _Mapping]] = ..., big_integer: _Optional[bytes] = ..., complex: _Optional[_Union[Tensor, _Mapping]] = ..., ordered_dict: _Optional[_Union[Entries, _Mapping]] = ..., set: _Optional[_Union[Values, _Mapping]] = ..., frozen_set: _Optional[_Union[Values, _Mapping]] = ..., object_array: _Optional[_Union[ObjectArray, _Mapping]] = ..., default_dict: _Optional[_Union[DefaultDict, _Mapping]] = ..., python_type: _Optional[_Union[PythonType, _Mapping]] = ...) -> None: ...
 
 class PythonType(_message.Message):
     __slots__ = ("named_tuple", "record", "deque", "space")
@@ -126,7 +125,7 @@ class PythonType(_message.Message):
     record: bool
     deque: PythonType.Deque
     space: Space
-    def __init__(self, named_tuple: _Optional[_Union[PythonType.NamedTuple, _Mapping]] = ..., record: _Optional[bool] = ..., deque: _Optional[_Union[PythonType.Deque, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
+    def __init__(self, named_tuple: _Optional[_Union[PythonType.NamedTuple, _Mapping]] = ..., record: bool = ..., deque: _Optional[_Union[PythonType.Deque, _Mapping]] = ..., space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
 
 class Values(_message.Message):
     __slots__ = ("items",)
@@ -224,7 +223,7 @@ class MultiBinarySpace(_message.Message):
     BY_LENGTH_FIELD_NUMBER: _ClassVar[int]
     shape: _containers.RepeatedScalarFieldContainer[int]
     by_length: bool
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., by_length: _Optional[bool] = ...) -> None: ...
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., by_length: bool = ...) -> None: ...
 
 class MultiDiscreteSpace(_message.Message):
     __slots__ = ("counts", "start")
@@ -250,7 +249,7 @@ class DictSpace(_message.Message):
     KEEP_ORDER_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[KeyedSpace]
     keep_order: bool
-    def __init__(self, entries: _Optional[_Iterable[_Union[KeyedSpace, _Mapping]]] = ..., keep_order: _Optional[bool] = ...) -> None: ...
+    def __init__(self, entries: _Optional[_Iterable[_Union[KeyedSpace, _Mapping]]] = ..., keep_order: bool = ...) -> None: ...
 
 class KeyedSpace(_message.Message):
     __slots__ = ("key", "space")
@@ -266,7 +265,7 @@ class SequenceSpace(_message.Message):
     STACK_FIELD_NUMBER: _ClassVar[int]
     item: Space
     stack: bool
-    def __init__(self, item: _Optional[_Union[Space, _Mapping]] = ..., stack: _Optional[bool] = ...) -> None: ...
+    def __init__(self, item: _Optional[_Union[Space, _Mapping]] = ..., stack: bool = ...) -> None: ...
 
 class GraphSpace(_message.Message):
     __slots__ = ("node", "edge")

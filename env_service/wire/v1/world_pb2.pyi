@@ -2,8 +2,7 @@ from env_service.wire.v1 import value_pb2 as _value_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -25,7 +24,7 @@ class SeatRequest(_message.Message):
     history: SeatHistory
     create_on: str
     dialed_address: str
-    def __init__(self, world: _Optional[str] = ..., seat: _Optional[str] = ..., ticket: _Optional[str] = ..., create: _Optional[bool] = ..., rules: _Optional[_Union[WorldRules, _Mapping]] = ..., history: _Optional[_Union[SeatHistory, _Mapping]] = ..., create_on: _Optional[str] = ..., dialed_address: _Optional[str] = ...) -> None: ...
+    def __init__(self, world: _Optional[str] = ..., seat: _Optional[str] = ..., ticket: _Optional[str] = ..., create: bool = ..., rules: _Optional[_Union[WorldRules, _Mapping]] = ..., history: _Optional[_Union[SeatHistory, _Mapping]] = ..., create_on: _Optional[str] = ..., dialed_address: _Optional[str] = ...) -> None: ...
 
 class WorldRules(_message.Message):
     __slots__ = ("share_actions", "turn_timeout_seconds", "play_defaults", "default_actions")
@@ -37,7 +36,7 @@ class WorldRules(_message.Message):
     turn_timeout_seconds: float
     play_defaults: bool
     default_actions: _value_pb2.Value
-    def __init__(self, share_actions: _Optional[bool] = ..., turn_timeout_seconds: _Optional[float] = ..., play_defaults: _Optional[bool] = ..., default_actions: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
+    def __init__(self, share_actions: bool = ..., turn_timeout_seconds: _Optional[float] = ..., play_defaults: bool = ..., default_actions: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class Turn(_message.Message):
     __slots__ = ("number", "checksums", "shares", "absent")
@@ -59,7 +58,7 @@ class MarkShare(_message.Message):
     slot: int
     share: bytes
     before_request: bool
-    def __init__(self, slot: _Optional[int] = ..., share: _Optional[bytes] = ..., before_request: _Optional[bool] = ...) -> None: ...
+    def __init__(self, slot: _Optional[int] = ..., share: _Optional[bytes] = ..., before_request: bool = ...) -> None: ...
 
 class SeatHistory(_message.Message):
     __slots__ = ("turns", "unanswered")
