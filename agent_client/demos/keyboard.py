@@ -118,8 +118,8 @@ class KeyboardPolicy:
         screen = pygame.display.get_surface()
         if screen is None or self._frame is None:
             return
-        factor = min(screen.width / self._frame.width, screen.height / self._frame.height)
-        picture = pygame.transform.scale(self._frame, [round(side * factor) for side in self._frame.size])
+        factor = min(screen.get_width() / self._frame.get_width(), screen.get_height() / self._frame.get_height())
+        picture = pygame.transform.scale(self._frame, [round(side * factor) for side in self._frame.get_size()])
         screen.fill("black")
         screen.blit(picture, picture.get_rect(center=screen.get_rect().center))
         pygame.display.flip()
