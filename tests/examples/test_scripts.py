@@ -28,6 +28,9 @@ def test_no_example_is_left_untested():
         "minimal_server/server.py",
         "own_environment/orchard.py",
         "own_environment/play.py",
+        "rllib_ppo.py",  # These three are run by tests/frameworks.
+        "tianshou_ppo.py",
+        "torchrl_ppo.py",
         "sb3_ppo.py",
         "single_file_ppo.py",
     }
