@@ -50,7 +50,11 @@ add_advantages = GAE(gamma=0.99, lmbda=0.95, value_network=critic)
 ppo = ClipPPOLoss(actor, critic, entropy_bonus=False, normalize_advantage=True)
 optimizer = torch.optim.Adam(ppo.parameters(), lr=1e-3)
 
-for rollout in Collector(make_envs(arguments.seed), actor, frames_per_batch=ROLLOUT, total_frames=arguments.steps):
+envs = make_envs(arguments.seed)
+collector = Collector(
+    envs, actor, frames_per_batch=ROLLOUT, total_frames=arguments.steps, auto_register_policy_transforms=False
+)
+for rollout in collector:
     with torch.no_grad():
         steps = add_advantages(rollout).reshape(-1)
     for _ in range(EPOCHS):
@@ -65,7 +69,8 @@ for rollout in Collector(make_envs(arguments.seed), actor, frames_per_batch=ROLL
 envs = make_envs(arguments.seed + 1000)  # The collector has closed its own.
 with torch.no_grad(), set_exploration_type(ExplorationType.DETERMINISTIC):
     played = envs.rollout(500, actor, break_when_any_done=False)["next"]
-score = (played["reward"].sum() / played["done"].sum()).item()
+in_first_episode = played["done"].cumsum(1) == played["done"]
+score = (played["reward"] * in_first_episode).sum(1).mean().item()
 envs.close()
 
 print(f"mean return {score:.0f} after {arguments.steps} steps")

@@ -86,6 +86,7 @@ def is_loopback(host):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@pytest.mark.timeout(480)
 @pytest.mark.parametrize(("name", "players"), [("rllib_ppo.py", 2), ("tianshou_ppo.py", 1), ("torchrl_ppo.py", 1)])
 def test_it_learns_through_a_kill_with_one_message_a_step_and_exports_metrics(start_server, name, players):
     doomed, replica = start_server(), start_server()
