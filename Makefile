@@ -6,7 +6,7 @@ BIN := .venv/bin
 OLDEST := .venv-oldest/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test oldest sweep lint bench stubs dashboards tools images check-install clean
+.PHONY: demo test oldest frameworks sweep lint bench stubs dashboards tools images check-install clean
 
 demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
 	$(BIN)/agent-client demo
@@ -17,6 +17,9 @@ test: .venv/dev.stamp  ## Run the tests
 oldest: .venv/dev.stamp .venv-oldest/stamp  ## Test the oldest libraries that pyproject.toml allows, alone and against the newest
 	$(OLDEST)/python -m pytest tests/versions
 	$(BIN)/python -m pytest tests/versions
+
+frameworks:  ## Train RLlib, TorchRL and Tianshou through a server, in an environment of their own
+	PYTHON=$(PYTHON) scripts/frameworks.sh $(ARGS)
 
 sweep: .venv/dev.stamp  ## Compare other people's environments with their local twins, through kills
 	$(BIN)/python -m tests.sweep.run $(ARGS)
@@ -49,7 +52,7 @@ check-install: .venv/dev.stamp  ## Install the wheel and the last commit elsewhe
 	scripts/check-install.sh
 
 clean:
-	rm -rf .venv .venv-oldest .venv-peers .tools dist
+	rm -rf .venv .venv-frameworks .venv-oldest .venv-peers .tools dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepwire needs Python 3.11 or later. Try: make PYTHON=python3.11")'

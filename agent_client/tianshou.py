@@ -59,14 +59,7 @@ class TianshouVectorEnv(BaseVectorEnv):  # type: ignore[misc, unused-ignore]
         self.waiting_id: list[int] = []
         self.ready_id = list(range(envs.num_envs))
         self._envs, self._started = envs, False
-        described = {
-            "observation_space": envs.single_observation_space,
-            "action_space": envs.single_action_space,
-            "metadata": {key: value for key, value in envs.metadata.items() if key != "autoreset_mode"},
-            "render_mode": envs.render_mode,
-            "spec": envs.spec,
-        }
-        self._described: dict[str, list[Any]] = {key: [value] * envs.num_envs for key, value in described.items()}
+        self._described = {key: [value] * envs.num_envs for key, value in envs.described().items()}
         # Each samples from an RNG of its own.
         self._described["action_space"] = [copy.deepcopy(envs.single_action_space) for _ in range(envs.num_envs)]
 

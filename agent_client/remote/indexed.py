@@ -24,6 +24,16 @@ class IndexedVectorEnv(RemoteVectorEnv):
     `reset` also takes `options={"own_options": [...]}`, with a dict or None for each environment.
     """
 
+    def described(self) -> dict[str, Any]:
+        """The attributes of each environment that the client has, and need not ask for."""
+        return {
+            "observation_space": self.single_observation_space,
+            "action_space": self.single_action_space,
+            "metadata": {key: value for key, value in self.metadata.items() if key != "autoreset_mode"},
+            "render_mode": self.render_mode,
+            "spec": self.spec,
+        }
+
     def step_async(self, actions: Any, indices: Iterable[int] | None = None) -> None:
         """Step only these, if they are given. There is still an action, and then a result, for every environment."""
         self._idle = ~self._mask(range(self.num_envs) if indices is None else indices)

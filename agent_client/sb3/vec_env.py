@@ -28,13 +28,7 @@ class RemoteVecEnv(VecEnv):
     def __init__(self, envs: IndexedVectorEnv, monitors: Sequence[SlotMonitor]) -> None:
         self.stats = envs.stats
         self._envs, self._monitors = envs, monitors
-        self._described = {
-            "observation_space": envs.single_observation_space,
-            "action_space": envs.single_action_space,
-            "metadata": {key: value for key, value in envs.metadata.items() if key != "autoreset_mode"},
-            "render_mode": envs.render_mode,
-            "spec": envs.spec,
-        }
+        self._described = envs.described()
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = self.get_attr("metadata")[0]
 

@@ -65,7 +65,11 @@ def serving(ran):
     assert ran.env.reset(seed=5)[0].tobytes() == ran.envs.reset(seed=0)[0][5].tobytes()
 
 
-@page("trainers.md", shortened={"50_000": "64", 'device="cpu"': 'n_steps=8, device="cpu"', "port=9465, ": "port=0, "})
+@page(
+    "trainers.md",
+    shortened={"50_000": "64", 'device="cpu"': 'n_steps=8, device="cpu"', "port=9465, ": "port=0, "},
+    left_out=dict.fromkeys(["ray.init", "GymWrapper", "agent_client.tianshou"], "`make frameworks` runs its example."),
+)
 def trainers(ran):
     assert (ran.model.num_timesteps, ran.envs.stats.round_trips) == (64, 9)
     assert ran.env.reset(seed=0)[0].tobytes() == gymnasium.make("CartPole-v1").reset(seed=0)[0].tobytes()
