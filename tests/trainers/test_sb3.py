@@ -25,9 +25,9 @@ from tests.same import assert_same
 from tests.servers import kill, kill_workers
 
 DOORS = "trainers/Doors-v0"
-SMALL = {"seed": 0, "device": "cpu", "policy_kwargs": {"net_arch": [8]}}
-ON_POLICY = SMALL | {"n_steps": 32, "batch_size": 64, "n_epochs": 2}
-OFF_POLICY = SMALL | {"learning_starts": 48, "batch_size": 16, "buffer_size": 1000}
+SEEDED = {"seed": 0, "device": "cpu"}
+ON_POLICY = SEEDED | {"n_steps": 32, "batch_size": 64, "n_epochs": 2}
+OFF_POLICY = SEEDED | {"learning_starts": 48, "batch_size": 16, "buffer_size": 1000}
 HINDSIGHT = {"replay_buffer_class": HerReplayBuffer, "replay_buffer_kwargs": {"copy_info_dict": True}}
 LEARNERS = {
     "PPO": ("CartPole-v1", lambda env: PPO("MlpPolicy", env, **ON_POLICY)),
@@ -37,7 +37,10 @@ LEARNERS = {
     ),
     "DQN": ("FrozenLake-v1", lambda env: DQN("MlpPolicy", env, **OFF_POLICY)),
     "MaskablePPO": (DOORS, lambda env: MaskablePPO("MlpPolicy", env, **ON_POLICY)),
-    "HER": ("trainers/Goal-v0", lambda env: SAC("MultiInputPolicy", env, **HINDSIGHT, **OFF_POLICY)),
+    "HER": (
+        "trainers/Goal-v0",
+        lambda env: SAC("MultiInputPolicy", env, policy_kwargs={"net_arch": [8]}, **HINDSIGHT, **OFF_POLICY),
+    ),
 }
 
 
