@@ -36,7 +36,7 @@ class IndexedVectorEnv(RemoteVectorEnv):
 
     def step_async(self, actions: Any, indices: Iterable[int] | None = None) -> None:
         """Step only these, if they are given. There is still an action, and then a result, for every environment."""
-        self._idle = ~self._mask(range(self.num_envs) if indices is None else indices)
+        self._idle = np.zeros(self.num_envs, bool) if indices is None else ~self._mask(indices)
         super().step_async(actions)
 
     def call_each(self, indices: Iterable[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -96,8 +96,9 @@ class IndexedVectorEnv(RemoteVectorEnv):
 
     def _step_requests(self, actions: Any) -> list[pb.SessionRequest]:
         asked = super()._step_requests(actions)
-        for request, span in zip(asked, self._shards.spans, strict=True):
-            request.step.idle.extend(np.flatnonzero(self._idle[span]).tolist())
+        if self._idle.any():
+            for request, span in zip(asked, self._shards.spans, strict=True):
+                request.step.idle.extend(np.flatnonzero(self._idle[span]).tolist())
         return asked
 
     def _add_info(self, infos: dict[Any, Any], info: dict[str, Any], slot: int) -> dict[Any, Any]:
