@@ -86,7 +86,8 @@ class SpreadingSession(Session):
         assert self.group is not None
         if (shared := self._shared) is None:
             return True
-        if shared.has_changed() or shared.seconds > _MOST_WATCHING * step_seconds:
+        # More than once, because the first looks are slower than those that a spread vector would take.
+        if any(shared.has_changed() for _ in range(3)) or shared.seconds > _MOST_WATCHING * step_seconds:
             return False
         return self._permissions.trusts(self.group.timeline.env_id) or not shared.is_partly_hidden()
 

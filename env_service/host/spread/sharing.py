@@ -40,12 +40,12 @@ class SharedState:
         return bool(self._walk(self._roots).opaque)
 
     def _stamp(self) -> object:
-        started, torch = time.perf_counter(), sys.modules.get("torch")
+        started, torch = time.process_time(), sys.modules.get("torch")
         _, words, *position = np.random.get_state()  # noqa: NPY002
         generators = random.getstate(), np.asarray(words).tobytes(), position
         variables = self._roots and self._walk(self._roots).fingerprint()
         stamp = generators, torch and torch.get_rng_state().numpy().tobytes(), variables
-        self.seconds = min(self.seconds, time.perf_counter() - started)
+        self.seconds = min(self.seconds, time.process_time() - started)
         return stamp
 
     def _walk(self, roots: dict[str, Root]) -> Image:
