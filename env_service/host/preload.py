@@ -16,7 +16,7 @@ def preload(imports: Callable[[], object]) -> str | None:
     """Run `imports`. If workers must not be forked from this process any more, return why."""
     gc.freeze()  # `gc.get_objects` then gives only what is new
     signs: dict[str, Callable[[], object]] = {
-        "it seeds or draws from a global RNG": _global_rng_states,
+        "it seeds or draws from a global RNG": global_rng_states,
         "it makes an RNG": _count_rngs,
     }
     safety, before = ForkSafety(), {reason: sign() for reason, sign in signs.items()}
@@ -28,7 +28,7 @@ def preload(imports: Callable[[], object]) -> str | None:
     return next(changed, None) or safety.hazard()
 
 
-def _global_rng_states() -> object:
+def global_rng_states() -> object:
     _, keys, *rest = np.random.get_state()  # noqa: NPY002
     return random.getstate(), np.asarray(keys).tobytes(), rest
 

@@ -1,13 +1,11 @@
 """Watches what the environments of a vector have in common. Each part has its own copy, so none may change it."""
 
 import math
-import random
 import sys
 import time
 
-import numpy as np
-
 from env_service.host.layouts.many import Many
+from env_service.host.preload import global_rng_states
 from env_service.host.state.global_roots import GENERATOR
 from env_service.host.state.image import Image
 from env_service.host.state.walk import Root, Walk
@@ -41,8 +39,7 @@ class SharedState:
 
     def _stamp(self) -> object:
         started, torch = time.process_time(), sys.modules.get("torch")
-        _, words, *position = np.random.get_state()  # noqa: NPY002
-        generators = random.getstate(), np.asarray(words).tobytes(), position
+        generators = global_rng_states()
         variables = self._roots and self._walk(self._roots).fingerprint()
         stamp = generators, torch and torch.get_rng_state().numpy().tobytes(), variables
         self.seconds = min(self.seconds, time.process_time() - started)
