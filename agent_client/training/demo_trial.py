@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
@@ -12,6 +13,7 @@ import numpy as np
 from gymnasium import Space
 
 from agent_client.action_masks import sample_allowed
+from agent_client.agents.algorithm import BaseAlgorithm
 from agent_client.agents.objectives import weighted_sum
 from agent_client.agents.settings import DemoPart
 from agent_client.agents.task import Envs, Task
@@ -57,6 +59,20 @@ class Trial:
             _log.info("%s.", scores)
         else:
             _log.warning("%s, so the run learns without them. To use them anyway, add --demo-trial 0.", scores)
+
+
+def on_trial(algorithm: BaseAlgorithm[Any], demos: Sequence[Episode], task: Task) -> list[Episode]:
+    """The episodes by which a new run tries its demonstrations: none, if it holds no trial."""
+    settings = algorithm.settings
+    holds = isinstance(settings, DemoPart) and settings.holds_trial and not algorithm.multi_agent
+    return whole_episodes(demos, task) if holds else []
+
+
+def try_demos(algorithm: BaseAlgorithm[Any], whole: Sequence[Episode], rng: np.random.Generator) -> Trial | None:
+    """Hold the trial in environments of its own."""
+    settings = algorithm.settings
+    with closing(algorithm.make_envs(min(settings.demo_trial, settings.slots))) as envs:
+        return hold_trial(envs, whole, settings, rng)
 
 
 def whole_episodes(demos: Sequence[Episode], task: Task) -> list[Episode]:

@@ -26,7 +26,7 @@ from agent_client.telemetry.run_log import RunLog
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.collector import Collector
 from agent_client.training.config import describe
-from agent_client.training.demo_trial import Trial, hold_trial, whole_episodes
+from agent_client.training.demo_trial import Trial, on_trial, try_demos
 from agent_client.training.distributed.intake import Intake
 from agent_client.training.distributed.settings import Listen
 from agent_client.training.distributed.source import ActorSource
@@ -81,11 +81,9 @@ class Run:
         _note_what_is_learned_from(envs, settings)
         demos = [] if saved else self._load_demos()
         self._trial = Trial.from_state(saved.get("trial")) if saved else None
-        whole = [] if self.algorithm.multi_agent else whole_episodes(demos, self.task)
-        if whole and isinstance(settings, DemoPart) and settings.holds_trial:
+        if whole := on_trial(self.algorithm, demos, self.task):
             envs.close()  # A server may have room for no others. Only now, because an awaited game quits at this.
-            with closing(self.algorithm.make_envs(min(settings.demo_trial, settings.slots))) as judges:
-                self._trial = hold_trial(judges, whole, settings, trying)
+            self._trial = try_demos(self.algorithm, whole, trying)
             envs = stack.enter_context(closing(self.algorithm.make_training_envs()))
         if self._trial and not self._trial.passed:
             demos, self.algorithm = [], algorithm_for(replace(cast(Any, settings), demos=()))
