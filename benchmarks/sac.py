@@ -27,7 +27,7 @@ from agent_client.demos import record
 ENV = "Hopper-v5"
 STEPS = {"sb3": 100_000, "ours": 100_000, "demos": 50_000}
 EVERY, EPISODES, CURVE_SEED = 2_500, 10, 1_000_000
-DEMONSTRATOR_SEED, MIDDLING = 101, (1_000, 1_800)  # Hopping for all 1,000 steps scores about 3,000.
+DEMONSTRATOR_SEED, MIDDLING = 101, (1_100, 2_000)  # Standing still scores about 1,000, and hopping to the end 3,000.
 
 
 def score(policy):

@@ -28,7 +28,7 @@ class SacSettings(EncoderPart, RunSettings):
     """Steps of random actions to gather before learning."""
     tau: float = 0.005
     """The share of the way that the target critics move at each update."""
-    n_step: int = 3
+    n_step: int = 2
     """Rewards summed in a target before it bootstraps."""
     critics: int = 3
     """Critics in the ensemble."""
@@ -38,7 +38,7 @@ class SacSettings(EncoderPart, RunSettings):
     """Normalise the critics' hidden layers, which bounds their values for actions that they have not seen."""
     temperature: float = 0.1
     """The weight α of the entropy bonus at the start. It is then tuned to hold the target entropy."""
-    target_entropy: float = -0.5
+    target_entropy: float = -1.0
     """The policy's entropy to hold, in nats for each component of an action scaled to run from −1 to 1."""
     entropy_backup: bool = True
     """Count the entropy bonus in the critics' targets, and not only in the actor's loss."""
