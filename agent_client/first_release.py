@@ -16,12 +16,16 @@ ADDED: Mapping[str, Any] = {
     "action_masks": False,
     "reward_weights": [],
     "demos_columns": [],
+    "search": {"deviation": 0.1, "lr": 0.1, "halving": 20},
     **DEMOS_ADDED,
 }
 """Later settings that change what is learned, each with the value that does what that release did."""
 INCIDENTAL = ("imports", "loggers", "video_every")
 """Later settings that do not."""
-_DEFAULTS: Mapping[str, Mapping[str, Any]] = {"dqn": {"margin": 0.8, "margin_steps": 8_000}}
+_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "dqn": {"margin": 0.8, "margin_steps": 8_000},
+    "hmat": {"teacher_reward": "gain"},
+}
 """That release's, where today's differ."""
 
 # That release stored these for every algorithm, and refused any value but the default.
@@ -37,8 +41,8 @@ _CHANGES: Mapping[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "naf": (("encoder", "reward_weights", "demos_columns"), _DEMOS),
     "maddpg": (("encoder", "action_masks", "demos_columns"), _GYMNASIUM),
     "lemol": (("encoder", "action_masks", "demos_columns"), _ACTORS),
-    "hmat": ((), _SHAPING),
-    "lectr": (("action_masks",), _SHAPING),
+    "hmat": (("search",), _SHAPING),
+    "lectr": (("action_masks", "search"), _SHAPING),
 }
 ALGORITHMS = frozenset(_CHANGES)
 

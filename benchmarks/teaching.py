@@ -1,6 +1,6 @@
 """The figures of docs/hmat.md and docs/lectr.md: how fast fresh students learn under each kind of advice.
 
-python benchmarks/teaching.py box|warm|plain|corridor|two-boxes [--seeds S ...] [--out DIR]
+python benchmarks/teaching.py box|area|paper|plain|corridor|two-boxes [--seeds S ...] [--out DIR]
 
 For each seed, experts and teachers are trained from nothing. Then every arm gets the same fresh students, game seeds,
 steps and updates, with its teacher frozen. Finished runs are kept in --out, and skipped.
@@ -24,6 +24,7 @@ from env_service.wire.local_server import LocalServer
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BOX_PUSH, CORRIDOR = "stepwire/BoxPush-v0", "stepwire/Corridor-v0"
 FRESH = 1_000  # Added to a teacher's seed, for students that it has never met.
+GENERATIONS = 20
 NONE = "None"
 MEASURES = ("unadvised_return", "return", "advice_ratio", "teacher_reward")
 
@@ -71,12 +72,12 @@ def shuffled(settings):
     return replace(settings, teacher=replace(settings.teacher, shuffle_rewards=True))
 
 
-def one_box(bench, seed):
-    return bench.with_experts("box", HmatSettings(env=BOX_PUSH, seed=seed))
+def one_box(bench, seed, **changes):
+    return replace(bench.with_experts("box", HmatSettings(env=BOX_PUSH, seed=seed)), **changes)
 
 
-def teach_one_box(bench, settings, arms):
-    return bench.teach("box", replace(settings, judged_episodes=8), 10, 50, arms)
+def teach_one_box(bench, settings, arms, name="box"):
+    return bench.teach(name, replace(settings, judged_episodes=8), 32, 50, arms)
 
 
 def box(bench, seed):
@@ -84,6 +85,7 @@ def box(bench, seed):
     arms = {
         NONE: {"advice": "none"},
         "Random": {"advice": "random"},
+        "Constant": {"advice": "constant"},
         "Shuffled rewards": bench.teacher("box-shuffled", shuffled(settings)),
         "Expert": {"advice": "expert"},
         "Learned": bench.teacher("box", settings),
@@ -91,17 +93,34 @@ def box(bench, seed):
     return teach_one_box(bench, settings, arms)
 
 
-def warm(bench, seed):
-    """A teacher that imitates g* throughout its first session, and the same one after two more of TD3."""
-    settings = one_box(bench, seed)
-    session = settings.num_envs * settings.rounds * 50
-    warmed = replace(settings, imitation_updates=settings.rounds * settings.teacher.updates)
+def area(bench, seed):
+    """Teachers that are paid for how well their students learn. A session has 240 decisions."""
+    settings, budget = one_box(bench, seed), {"budget": 80}
+
+    def searched(name, **changes):
+        changes["teacher_reward"] = "area"
+        return changes | bench.teacher(name, settings, steps=GENERATIONS * 32 * 24 * 50, **changes)
+
     arms = {
-        NONE: {"advice": "none"},
-        "Warm start alone": bench.teacher("box-start", warmed, steps=session),
-        "Warm start, then learned": bench.teacher("box-warm", warmed, steps=3 * session),
+        "Expert": {"advice": "expert"},
+        "Expert, a third at random": {"advice": "expert", "advice_share": 1 / 3, **budget},
+        "Expert, the first third": {"advice": "expert", **budget},
+        "Learned by area": searched("box-area"),
+        "Learned by area, a third": searched("box-budget", **budget),
     }
     return teach_one_box(bench, settings, arms)
+
+
+def paper(bench, seed):
+    """The paper's rewards. Their students also learn from the temporary ones' episodes, whatever the advice."""
+    settings = one_box(bench, seed, teacher_reward="gain")
+    arms = {
+        NONE: {"advice": "none"},
+        "Constant": {"advice": "constant"},
+        "Learned by gain": bench.teacher("box-gain", settings),
+        "Learned by return": bench.teacher("box-return", settings, teacher_reward="return"),
+    }
+    return teach_one_box(bench, settings, arms, "paper")
 
 
 def plain(bench, seed):
@@ -146,45 +165,40 @@ def number(value):
     return f"{value:.2f}".replace("-", "−")
 
 
-def rounds_to_reach(curve, level):
-    """The rounds after which the mean of the last three evaluations is at least `level`, and stays so."""
-    means = np.convolve(curve, np.ones(3) / 3, "valid")
-    below = np.flatnonzero(means < level - 1e-9)
-    first = below[-1] + 1 if len(below) else 0
-    return first + 2 if first < len(means) else "never"
-
-
 def report(by_seed):
-    """Leads are paired, student by student."""
-    arms = {
-        arm: {key: np.concatenate([found[arm][key] for found in by_seed]) for key in MEASURES} for arm in by_seed[0]
-    }
-    curves = {arm: measures["unadvised_return"] for arm, measures in arms.items()}
-    tried = [arm for arm in arms if "learned" in arm.lower() or arm.startswith("Expert")]
-    final = curves[NONE][:, -3:].mean()
+    """Intervals are across seeds, or across students if there is one seed. Leads are paired in the same way."""
+
+    def units(arm, key):
+        measured = np.array([found[arm][key] for found in by_seed])
+        return measured.mean(axis=1) if len(by_seed) > 1 else measured[0]
+
+    curves = {arm: units(arm, "unadvised_return") for arm in by_seed[0]}
+    leaders = [arm for arm in curves if arm.startswith("Learned")] or list(curves)[-1:]
     rows = [
         [
             arm,
             interval(curve.mean(axis=1)),
-            *("" if one == arm else interval((curves[one] - curve).mean(axis=1)) for one in tried),
+            *("" if one == arm else interval((curves[one] - curve).mean(axis=1)) for one in leaders),
             number(curve[:, -3:].mean()),
-            rounds_to_reach(curve.mean(axis=0), final),
-            *(number(arms[arm][key].mean()) for key in MEASURES[1:]),
+            *(number(units(arm, key).mean()) for key in MEASURES[1:]),
         ]
         for arm, curve in curves.items()
     ]
-    header = ["Advice", "Area", *(f"Lead of {one}" for one in tried), "Final", "Rounds to the unadvised final"]
+    header = ["Advice", "Area", *(f"Lead of {one}" for one in leaders), "Final"]
     print(table([*header, "Return with advice", "Advice rate", "Teacher's reward"], rows), end="\n\n")
-    blocks = np.array_split(np.arange(curves[NONE].shape[1]), 6 if curves[NONE].shape[1] % 6 == 0 else 4)
-    rows = [[arm, *(interval(curve[:, block].mean(axis=1)) for block in blocks)] for arm, curve in curves.items()]
-    print(table(["Rounds", *(f"{block[0]}–{block[-1]}" for block in blocks)], rows))
+    blocks = np.array_split(np.arange(curves[leaders[0]].shape[1]), 6)
+    rows = [
+        [arm, *(f"{number(curve[:, b].mean())}; {units(arm, 'advice_ratio')[:, b].mean():.2f}" for b in blocks)]
+        for arm, curve in curves.items()
+    ]
+    print(table(["Return; advice rate, in rounds", *(f"{block[0]}–{block[-1]}" for block in blocks)], rows))
 
 
 def main():
-    parts = {part.__name__.replace("_", "-"): part for part in (box, warm, plain, corridor, two_boxes)}
+    parts = {part.__name__.replace("_", "-"): part for part in (box, area, paper, plain, corridor, two_boxes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/teaching"))
     arguments = parser.parse_args()
     with LocalServer("--allow", BOX_PUSH, CORRIDOR) as server:

@@ -1,18 +1,30 @@
 """HMAT's parts, put together."""
 
+import logging
+
 import numpy as np
 
 from agent_client.agents.hmat.sessions import HmatSessions
 from agent_client.agents.hmat.settings import HmatSettings
+from agent_client.agents.hmat.teachers import AreaSessions, GameSessions, TrialSessions
 from agent_client.agents.hmat.view import expert_goal_columns, view_size
-from agent_client.agents.task import Envs, Task
+from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
 from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.learner import TeacherLearner
 from agent_client.agents.teaching.memory import Sample
 from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
 from agent_client.agents.teaching.policy import TeachingPolicy
+from agent_client.agents.teaching.search import LinearTeacher
 
+_log = logging.getLogger(__name__)
+
+_SESSIONS: dict[str, type[HmatSessions]] = {
+    "game": GameSessions,
+    "area": AreaSessions,
+    "gain": TrialSessions,
+    "return": TrialSessions,
+}
 _SURE = 2.0  # The gap between the logits at which imitation aims: a clear choice that still has a slope.
 
 
@@ -39,11 +51,15 @@ class Hmat(Teaching[HmatSettings]):
 
     def make_teacher(self, controls: Controls) -> Team:
         inputs, hidden = view_size(self.settings, controls), self.settings.teacher.hidden
+        if self.settings.searches:
+            return LinearTeacher(inputs, controls.head.size + 1)
         head = Head(reals=controls.head.size, choices=2)
         return Team([Actor(1, inputs, hidden, head)], [Critic(1, inputs + head.size, hidden, 1.0)])
 
-    def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> HmatLearner:
+    def make_td3_learner(self, policy: TeachingPolicy, rng: np.random.Generator) -> HmatLearner:
         return HmatLearner(self.settings, policy, rng)
 
     def make_rounds(self, envs: Envs, policy: TeachingPolicy, rng: np.random.Generator) -> HmatSessions:
-        return HmatSessions(self.settings, policy, envs, self.make_envs, rng)
+        for note in self.settings.notes():
+            _log.warning(note)
+        return _SESSIONS[self.settings.teacher_reward](self.settings, policy, envs, self.make_envs, rng)

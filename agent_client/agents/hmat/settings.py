@@ -1,9 +1,11 @@
 """HMAT's settings. Imports nothing heavy, because `--help` needs it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agent_client.agents.settings import SwitchedOff
 from agent_client.agents.teaching.settings import Td3Settings, TeacherSettings, TeachingSettings
 from agent_client.errors import InputError
 
@@ -25,7 +27,7 @@ class HmatTeacherSettings(TeacherSettings):
     """How the teacher learns."""
 
     gamma: float = 0.0
-    """The discount of the teacher's own rewards, from one round to the next."""
+    """The discount of the teacher rewards gain and return, from one round to the next."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,15 +45,16 @@ class HmatSettings(TeachingSettings):
     student_seat: int = 1
     """The student's seat, 0 or 1. The teacher has the other."""
     trial_updates: int = 20
-    """Updates of the temporary student, on the round's advised episode alone."""
+    """Updates of the temporary student, on the round's advised episode alone, for the rewards gain and return."""
     student_updates: int = 40
     """Updates of the real student in each round."""
     student_imitation: float = 0.3
     """The weight with which the student also copies advised sub-goals. With 0, advice is only off-policy data."""
     kept_episodes: int = 2
     """Episodes of phase II that join the student's replay."""
-    teacher_reward: Literal["return", "gain"] = "gain"
-    """The temporary student's return, rescaled; or by how much it beats the real student's on the same seeds."""
+    teacher_reward: Literal["game", "area", "return", "gain"] = "game"
+    """What the teacher earns: the game's reward for each decision; the area under its student's learning curve, by
+    evolution strategies; a temporary student's return after one advised episode; or that student's gain in return."""
     return_range: tuple[float, float] = (-20.0, -8.0)
     """The returns that the teacher sees as −1 and 1."""
     window: int = 30
@@ -74,3 +77,25 @@ class HmatSettings(TeachingSettings):
             raise InputError("hmat advises sub-goals, so it needs a --worker.")
         if self.advice == "scripted":
             raise InputError("Scripts give actions, and hmat advises sub-goals. Use --advice expert.")
+
+    @property
+    def searches(self) -> bool:
+        return self.teacher_reward == "area"
+
+    @property
+    def teacher_gamma(self) -> float:
+        return self.gamma if self.teacher_reward == "game" else self.teacher.gamma
+
+    def switched_off(self) -> SwitchedOff:
+        yield from super().switched_off()
+        if self.searches:
+            yield "--teacher-reward game, gain or return", ("imitation_updates",)
+
+    def notes(self) -> Iterator[str]:
+        """Warnings, and no errors, because these commands ran when `gain` was the default."""
+        if self.teacher_reward in ("gain", "return"):
+            return
+        if self.trial_updates != HmatSettings.trial_updates or self.teacher.gamma != HmatTeacherSettings.gamma:
+            yield "--trial-updates and --teacher.gamma have no effect without --teacher-reward gain or return."
+        if self.trains_teacher and self.budget is not None and not self.searches:
+            yield "A teacher paid by the game cannot learn to save its --budget. Add --teacher-reward area."

@@ -23,10 +23,6 @@ class LectrSessions(Sessions[LectrSettings]):
     saved = (*Sessions.saved, "_pending", "_best_values")
 
     @property
-    def judged_teams(self) -> int:
-        return self.teams
-
-    @property
     def calibrating(self) -> bool:
         """Whether this is the session without advice from which the thresholds are taken."""
         return self.settings.trains_teacher and self.session == 0
@@ -124,6 +120,8 @@ class LectrSessions(Sessions[LectrSettings]):
                     own = np.split(observations[:, None], 2, -1)[seat]
                     masks = None if self.runner.masks is None else np.split(self.runner.masks[:, None], 2, -1)[seat]
                     proposals[seat] = self.policy.team.actors[1 - seat].greedy(own, masks)[:, 0]
+                elif settings.advice == "constant":
+                    proposals[seat] = self.controls.head.constant((self.teams,))
                 elif settings.advice == "scripted":
                     proposals[seat] = self._scripted(seat)
         return np.zeros(0), advised, proposals

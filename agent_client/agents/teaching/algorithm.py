@@ -8,11 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from agent_client.agents.algorithm import RoundAlgorithm
+from agent_client.agents.interfaces import Learner
 from agent_client.agents.task import Task
 from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.learner import TeacherLearner
 from agent_client.agents.teaching.networks import Team
 from agent_client.agents.teaching.policy import TeachingPolicy
+from agent_client.agents.teaching.search import LinearTeacher, SearchLearner
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.errors import InputError
 from agent_client.saving import State
@@ -35,7 +37,12 @@ class Teaching(RoundAlgorithm[S]):
         controls = Controls(self.settings, task)
         return TeachingPolicy(self.settings, controls, self.make_teacher(controls), self.device)
 
-    def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> TeacherLearner:
+    def make_learner(self, task: Task, policy: TeachingPolicy, rng: np.random.Generator) -> Learner:
+        if isinstance(policy.teacher, LinearTeacher):
+            return SearchLearner(self.settings, policy.teacher, rng)
+        return self.make_td3_learner(policy, rng)
+
+    def make_td3_learner(self, policy: TeachingPolicy, rng: np.random.Generator) -> TeacherLearner:
         return TeacherLearner(self.settings, policy, rng)
 
     def warm_start(self, policy: TeachingPolicy, read: Callable[[Path], State]) -> None:
@@ -53,7 +60,11 @@ class Teaching(RoundAlgorithm[S]):
             raise InputError(f"{source} has not finished training its experts. Resume it first.")
         if part == "teacher" and theirs["advice"] != "learned":
             raise InputError(f"{source} trained no teacher: it ran with --advice {theirs['advice']}.")
-        idle = 0 if theirs.get("imitation_updates") else theirs["teacher"]["critic_first"]
+        searched = theirs.get("teacher_reward") == "area"
+        if part == "teacher" and searched != self.settings.searches:
+            how, remedy = ("with", "Add it") if searched else ("without", "Leave it out")
+            raise InputError(f"The teacher of {source} was trained {how} --teacher-reward area. {remedy} here too.")
+        idle = 0 if searched or theirs.get("imitation_updates") else theirs["teacher"]["critic_first"]
         if part == "teacher" and theirs["teacher_run"] is None and saved["progress"]["updates"] <= idle:
             raise InputError(f"The teacher of {source} has not begun to learn. Resume that run with more --steps.")
         pairs = {name: (theirs[name], getattr(self.settings, name)) for name in meaning}

@@ -20,6 +20,7 @@ class TeacherLearner(Stateful):
 
     def __init__(self, settings: TeachingSettings, policy: TeachingPolicy, rng: np.random.Generator) -> None:
         self._settings = settings.teacher
+        self._gamma = settings.teacher_gamma
         self._device = policy.device
         self._rng = rng
         self._due = 0
@@ -40,7 +41,7 @@ class TeacherLearner(Stateful):
     def draw(self) -> Sample:
         """A batch for the one teacher: (1, entries · records of each, ...)."""
         size = self._settings.batch_size
-        sample = next(draw(self._replay, 1, size, self._settings.gamma, self._device))
+        sample = next(draw(self._replay, 1, size, self._gamma, self._device))
         if self._settings.shuffle_rewards:
             sample = sample._replace(rewards=sample.rewards[:, torch.from_numpy(self._rng.permutation(size))])
         return Sample(*(tensor.flatten(0, 1)[None] for tensor in sample if tensor is not None))

@@ -31,6 +31,12 @@ class Head:
             actions[..., self.reals :] = np.eye(self.choices)[actions[..., self.reals :].argmax(-1)]
         return actions
 
+    def constant(self, shape: tuple[int, ...]) -> Array:
+        """The middle of the reals, and the first choice."""
+        actions = np.zeros((*shape, self.size), np.float32)
+        actions[..., self.reals : self.reals + 1] = 1
+        return actions
+
     def explore(self, actions: Array, rng: np.random.Generator, noise: float, epsilon: float) -> Array:
         """Add noise to the reals, and then put a random action in the place of a share `epsilon` of them."""
         shape = actions.shape[:-1]

@@ -1,11 +1,12 @@
 """The rounds of a teaching run: those of the experts first, and then session after session."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from agent_client.agents.teaching.networks import Team
 from agent_client.agents.teaching.playing import EpisodeRunner
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.ranges import Clipping
+from agent_client.agents.teaching.search import Generation, LinearTeacher
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.agents.teaching.td3 import Td3
 from agent_client.errors import InputError
@@ -37,6 +39,7 @@ class Stream(IntEnum):
     LEARNING = auto()
     ADVISING = auto()
     PROBES = auto()
+    SEARCH = auto()
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,9 @@ class Sessions(Stateful, ABC, Generic[S]):
         self.controls = policy.controls
         self.teams = settings.num_envs
         self.session = self.round = 0
+        self._paired = settings.searches and settings.trains_teacher
+        self._twins = np.arange(self.teams) % (self.teams // 2 if self._paired else self.teams)
+        """For each team, the one whose student and seeds it has: itself, unless it is the second of a pair."""
         self.clipping = Clipping()
         self.runner = EpisodeRunner(envs, self.controls)
         self._key = int(rng.integers(2**63))
@@ -89,9 +95,9 @@ class Sessions(Stateful, ABC, Generic[S]):
             self._stack = stack.pop_all()
 
     @property
-    @abstractmethod
     def judged_teams(self) -> int:
         """Teams that play in one batch of `judges`."""
+        return self.teams
 
     @abstractmethod
     def make_td3(self, team: Team) -> Td3:
@@ -106,6 +112,8 @@ class Sessions(Stateful, ABC, Generic[S]):
         settings = self.settings
         self.td3 = self.make_td3(self.policy.team)
         self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=settings.replay_bytes)
+        teacher = cast(LinearTeacher, self.policy.teacher)
+        self._generation = Generation(settings, teacher, self.rng(Stream.SEARCH)) if self._paired else None
 
     def rng(self, stream: Stream) -> np.random.Generator:
         """A generator for this round. Each call starts it afresh."""
@@ -114,16 +122,38 @@ class Sessions(Stateful, ABC, Generic[S]):
     def seeds(self) -> tuple[Indices, Indices]:
         """This round's: one for each team's play, and those on which all are judged."""
         seeds = self.rng(Stream.SEEDS).integers(2**31, size=self.settings.judged_episodes + self.teams)
-        return seeds[-self.teams :], seeds[: -self.teams]
+        return seeds[-self.teams :][self._twins], seeds[: -self.teams]
 
     def explore(self, observations: Array, rng: np.random.Generator) -> list[Array]:
         """Each seat's intended decisions, (teams, size)."""
         settings, task = self.settings, self.settings.task
         at_random = settings.student_seat if self.round < settings.warmup_rounds else None
-        return [
-            self.controls.head.explore(own[:, 0], rng, task.noise_scale, 1.0 if seat == at_random else task.epsilon)
-            for seat, own in enumerate(self.policy.team.greedy(observations[:, None], self.runner.masks))
-        ]
+        greedy = self.policy.team.greedy(observations[:, None], self.runner.masks)
+
+        def noisy(teams: slice, rng: np.random.Generator) -> list[Array]:
+            return [
+                self.controls.head.explore(
+                    own[teams, 0], rng, task.noise_scale, 1.0 if seat == at_random else task.epsilon
+                )
+                for seat, own in enumerate(greedy)
+            ]
+
+        if not self._paired:
+            return noisy(slice(None), rng)
+        half = self.teams // 2
+        return list(np.concatenate([noisy(slice(half), copy.deepcopy(rng)), noisy(slice(half, None), rng)], axis=1))
+
+    def fixed_advice(self, expert: Array, rng: np.random.Generator) -> Array:
+        """What `--advice random`, `constant` or `expert` advises, given the last of these."""
+        head, shape = self.controls.head, expert.shape[:-1]
+        if self.settings.advice == "random":
+            return head.random(rng, shape)
+        return head.constant(shape) if self.settings.advice == "constant" else expert
+
+    def linear_outputs(self, inputs: Array) -> Array:
+        """Those of a `LinearTeacher`, which each session perturbs in its own way while it is trained."""
+        teacher = cast(LinearTeacher, self.policy.teacher)
+        return teacher.outputs(inputs, self._generation.perturbations if self._generation else 0.0)
 
     def statistics(self) -> Statistics:
         totals = ("round_trips", "round_trip_seconds", "wait_seconds", "recoveries", "lost_episodes")
@@ -133,10 +163,13 @@ class Sessions(Stateful, ABC, Generic[S]):
         self._stack.close()
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "experts": self._experts and self._experts.state_dict()}
+        optional = {"experts": self._experts, "generation": self._generation}
+        return {**super().state_dict(), **{name: part and part.state_dict() for name, part in optional.items()}}
 
     def load_state_dict(self, state: State, /) -> None:
         super().load_state_dict(state)
+        if self._generation:
+            self._generation.load_state_dict(state["generation"])
         if self._experts is None or state["experts"] is None:
             self._experts = None
         else:
@@ -164,15 +197,21 @@ class Sessions(Stateful, ABC, Generic[S]):
         ]
         self._latest = {key: float(values.mean()) for key, values in played.measures.items()}
         self._latest["teacher_clipped_ratio"] = self.clipping.take_share()
+        records = played.records
+        if self._generation:
+            self._generation.score(played.measures["teacher_reward"])
+            records = self._generation.records() if self.round + 1 == self.settings.rounds else None
         self.session, self.round = divmod(self.session * self.settings.rounds + self.round + 1, self.settings.rounds)
-        return CollectResult(None if played.records is None else played.records.transitions(), outcomes, played.steps)
+        return CollectResult(None if records is None else records.transitions(), outcomes, played.steps)
 
     def _seat_teams(self) -> None:
         """Each team draws a lesson for its first seat, and its second seat gets the next one."""
         rng, team, experts = self.rng(Stream.TEAMS), self.policy.team, self.policy.experts
         lessons = len(self.settings.expert.lessons)
-        drawn = rng.integers(lessons, size=self.teams)
+        drawn = rng.integers(lessons, size=self.teams)[self._twins]
         team.randomise(rng)
+        for network in (*team.actors, *team.critics):
+            network.adopt(network, self._twins)
         for seat in {0, 1} - {self.settings.student_seat}:
             team.actors[seat].adopt(experts.actors[seat], (drawn + seat) % lessons)
             team.critics[seat].adopt(experts.critics[0], (drawn + seat) % lessons)

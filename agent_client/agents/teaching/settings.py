@@ -123,6 +123,24 @@ class TeacherSettings(Td3Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SearchSettings(Checked):
+    """The evolution strategy of --teacher-reward area."""
+
+    _prefix = "search."
+
+    deviation: float = 0.1
+    """The deviation of the noise that each session adds to the linear teacher's weights."""
+    lr: float = 0.1
+    """The step size of the evolution strategy, in its first generation."""
+    halving: int = 20
+    """Generations after which that step size has halved. It falls as 1 / (1 + generations / this)."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_positive("deviation", "lr", "halving")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TeachingSettings(ReplayPart, BaseSettings):
     """Sessions in which a team of two learns a task, with advice."""
 
@@ -157,13 +175,14 @@ class TeachingSettings(ReplayPart, BaseSettings):
     task: Td3Settings = field(default_factory=Td3Settings)
     expert: ExpertSettings = field(default_factory=ExpertSettings)
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
     student_seat: int | None = None
     """The one seat, 0 or 1, that is advised, and starts each session knowing nothing. Left out: both are experts."""
-    advice: Literal["learned", "none", "random", "expert", "scripted"] = "learned"
-    """Learn a teacher; or, for comparison, give no advice, random advice, or what the teacher or the game's script
-    would do in the student's place."""
+    advice: Literal["learned", "none", "random", "constant", "expert", "scripted"] = "learned"
+    """Learn a teacher; or, for comparison, give no advice, random advice, always the same advice, or what the teacher
+    or the game's script would do in the student's place."""
     advice_share: float = 1.0
-    """The share of decisions on which random, expert or scripted advice is given."""
+    """The share of decisions on which random, constant, expert or scripted advice is given."""
     replay_size: int = 20_000
     """Twice the entries of each replay. An entry is one step of all sessions, or one round for hmat's teacher."""
     eval_every: int = 4_000
@@ -177,11 +196,15 @@ class TeachingSettings(ReplayPart, BaseSettings):
         self.require_range(0, math.inf, "warmup_rounds")
         self.require_range(0, 1, "student_seat", "advice_share")
         self.require_rising("value_range")
+        if self.searches and self.trains_teacher and self.num_envs % 2:
+            raise InputError(f"--teacher-reward area compares sessions in pairs. Make --num-envs {self.num_envs} even.")
 
     def switched_off(self) -> SwitchedOff:
         yield from super().switched_off()
         if self.advice in ("learned", "none"):
-            yield "--advice random, expert or scripted", ("advice_share",)
+            yield "--advice random, constant, expert or scripted", ("advice_share",)
+        if not self.searches:
+            yield "--teacher-reward area", ("search",)
 
     def own_modules(self) -> list[str]:
         named = [] if self.worker in (None, "", "steer") else [str(self.worker).partition(":")[0]]  # Or module.Name.
@@ -194,6 +217,20 @@ class TeachingSettings(ReplayPart, BaseSettings):
     @property
     def trains_teacher(self) -> bool:
         return self.advice == "learned" and self.teacher_run is None
+
+    @property
+    def searches(self) -> bool:
+        """Whether the teacher is linear and learns by evolution strategies, and not by TD3."""
+        return False
+
+    @property
+    def teacher_gamma(self) -> float:
+        return self.teacher.gamma
+
+    @property
+    def fixed_share(self) -> float:
+        """The share of decisions on which advice that is not learned is given."""
+        return 0.0 if self.advice in ("none", "learned") else self.advice_share
 
 
 RunSettings.register(TeachingSettings)

@@ -29,7 +29,12 @@ def tiny(brief):
 @pytest.fixture
 def hmat(tiny):
     """A round is 2 teams × 6 steps, in 3 decisions."""
-    return partial(HmatSettings, **tiny, time_limit=6, period=2, trial_updates=2, student_updates=2)
+    return partial(HmatSettings, **tiny, time_limit=6, period=2, student_updates=2)
+
+
+@pytest.fixture
+def paper(hmat):
+    return partial(hmat, teacher_reward="gain", trial_updates=2)
 
 
 @pytest.fixture

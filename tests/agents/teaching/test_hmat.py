@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -72,8 +73,8 @@ def test_only_the_student_is_advised_and_learns(hmat, start, seat):
     assert [bool((actor.weight0 == expert).all()) for actor in team.actors] == [seat == 1, seat == 0]
 
 
-def test_the_correction_changes_only_the_students_values_and_the_progress(hmat, start):
-    source = start(hmat(value_range=(-0.5, 0.5), return_range=(-4, 0), window=2)).source
+def test_the_correction_changes_only_the_students_values_and_the_progress(paper, start):
+    source = start(paper(value_range=(-0.5, 0.5), return_range=(-4, 0), window=2)).source
     harvests = [source.play_round() for _ in range(3)]
     first = harvests[0].transitions
     changed = (first.observations != first.next_observations).any(axis=(0, 1))
@@ -92,27 +93,76 @@ def test_the_correction_changes_only_the_students_values_and_the_progress(hmat, 
     assert last.next_observations[..., 33] == pytest.approx(normalised(values, -0.5, 0.5), abs=1e-6)
 
 
-def test_temporary_training_leaves_the_real_student_untouched(hmat, start):
-    run = start(hmat())
+def test_temporary_training_leaves_the_real_student_untouched(paper, start):
+    run = start(paper())
     source = run.source
     source.play_round()
     episodes, pending = source.advise(np.array([1, 2]))
     before = copy.deepcopy([run.policy.state_dict(), source.state_dict()])
-    source.try_out(episodes.steps, np.random.default_rng(0))
+    source.candidates(episodes.steps, np.random.default_rng(0))
     assert differences(before, [run.policy.state_dict(), source.state_dict()]) == []
     assert differences(source.trial.team.actors[1].state_dict(), run.policy.team.actors[1].state_dict())
     with pytest.raises(ValueError, match="read-only"):
         pending.view.values[0] = 0
 
 
-def test_both_rewards_and_the_cost(hmat, start):
+def test_both_rewards_of_the_paper_and_the_cost(paper, start):
     """With no trial updates the temporary student is the real one, and so does as well on the same seeds."""
-    gain = start(hmat(trial_updates=0, advice_cost=0.25)).source.play_round().transitions
+    gain = start(paper(trial_updates=0, advice_cost=0.25)).source.play_round().transitions
     assert 0 < gain.extras["advised"].mean() < 1
     assert np.array_equal(gain.rewards, -0.25 * gain.extras["advised"])
-    level = start(hmat(trial_updates=0, teacher_reward="return", return_range=(-4, 0))).source.play_round()
+    level = start(paper(trial_updates=0, teacher_reward="return", return_range=(-4, 0))).source.play_round()
     expected = normalised(notes(level, "unadvised_return"), -4, 0)
     assert np.array_equal(level.transitions.rewards, np.tile(expected[:, None], 3))
+
+
+def test_the_games_reward_goes_to_the_decision_that_earned_it(hmat, start):
+    run = start(hmat(value_range=(-5, 0), advice_cost=0.25, gamma=0.7))
+    episodes, _ = run.source.advise(run.source.seeds()[0])
+    records = run.source.play_round().transitions
+    assert 0 < records.extras["advised"].mean() < 1
+    assert records.rewards == pytest.approx(2 * episodes.steps.rewards.T - 0.25 * records.extras["advised"])
+    assert np.array_equal(records.next_observations[:, :-1], records.observations[:, 1:])
+    run.learner.add(records)
+    assert run.learner.draw().discounts.view(3, -1)[:, 0].tolist() == pytest.approx([0.7, 0.7, 0])
+
+
+def test_an_episode_that_ends_early_ends_the_teachers_too(hmat, start):
+    source = start(hmat()).source
+    _, pending = source.advise(np.array([1, 2]))
+    live = np.array([[True, True, False], [True, True, True]])
+    records = source.records(replace(pending, live=live), np.zeros((2, 3)))
+    assert (records.terminal & live).tolist() == [[False, True, False], [False, False, True]]
+
+
+@pytest.mark.parametrize(("reward", "draws"), [("game", 3), ("gain", 1)])
+def test_the_teachers_noise_lasts_as_long_as_one_reward(hmat, start, reward, draws):
+    teacher = TeacherSettings(hidden=(8,), epsilon=1)
+    actions = start(hmat(teacher_reward=reward, teacher=teacher)).source.play_round().transitions.actions
+    assert len(np.unique(actions[0], axis=0)) == draws
+
+
+def test_constant_advice_is_the_middle(hmat, start):
+    episodes, _ = start(hmat(advice="constant")).source.advise(np.array([1, 2]))
+    assert (episodes.steps.actions[..., 2:] == 0).all()
+    assert (episodes.steps.actions[..., :2] != 0).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "note"),
+    [
+        ({"trial_updates": 5}, "no effect without --teacher-reward gain"),
+        ({"teacher": {"gamma": 0.9}}, "no effect without --teacher-reward gain"),
+        ({"budget": 4}, "cannot learn to save"),
+    ],
+)
+def test_settings_that_need_the_papers_rewards_are_pointed_out(hmat, start, caplog, changes, note):
+    plain = partial(hmat, teacher={})
+    start(plain())
+    start(plain(teacher_reward="gain", **changes))
+    assert note not in caplog.text
+    start(plain(**changes))
+    assert note in caplog.text
 
 
 @pytest.mark.parametrize("advice", ["expert", "learned"])

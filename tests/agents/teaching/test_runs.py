@@ -33,8 +33,18 @@ class Diagonal:
         return goals.repeat(self._size, axis=1)
 
 
-def test_hmat_resumes_exactly(hmat, tmp_path):
-    assert_resumes_exactly(hmat(steps=60, budget=4, student_imitation=1, imitation_updates=5), tmp_path, stop=24)
+@pytest.mark.parametrize(
+    ("teacher", "stop"),
+    [
+        ({"teacher_reward": "game"}, 24),
+        ({"teacher_reward": "gain", "trial_updates": 2, "imitation_updates": 5}, 24),
+        ({"teacher_reward": "area"}, 24),
+        ({"teacher_reward": "area"}, 36),
+    ],
+    ids=["game", "gain", "within a generation", "before its update"],
+)
+def test_hmat_resumes_exactly(hmat, tmp_path, teacher, stop):
+    assert_resumes_exactly(hmat(steps=60, budget=4, student_imitation=1, **teacher), tmp_path, stop=stop)
 
 
 @pytest.mark.parametrize("stop", [16, 32], ids=["calibrating", "advising"])
@@ -62,6 +72,7 @@ def test_a_saved_teacher_teaches_a_new_student_frozen(hmat, tmp_path):
         ({"period": 3}, "--period 2, and this run has 3"),
         ({"budget": 9}, "other sizes"),
         ({"gamma": 0.5}, "--gamma 0.8"),
+        ({"teacher_reward": "area"}, "trained without --teacher-reward area. Leave it out"),
     ):
         with pytest.raises(InputError, match=cause):
             train(hmat(run_dir=tmp_path / "other", teacher_run=source, **changes))
@@ -164,6 +175,8 @@ def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lect
         ("hmat --env stepwire/BoxPush-v0 --worker os:getcwd", "is not a worker"),
         ("hmat --env stepwire/BoxPush-v0 --expert.lessons boxes=2", "changes the spaces"),
         ("hmat --env stepwire/BoxPush-v0 --expert-run nowhere", "nowhere is not a run folder"),
+        ("hmat --env stepwire/BoxPush-v0 --teacher-reward area --num-envs 3", "Make --num-envs 3 even"),
+        ("hmat --env stepwire/BoxPush-v0 --search.lr 1", "ignored without --teacher-reward area"),
         ("hmat --env stepwire/BoxPush-v0 --encoder mlp", "hmat does not take --encoder. Its networks read flat"),
         ("lectr --env stepwire/Corridor-v0 --encoder=mlp", "lectr does not take --encoder. Its networks read flat"),
         ("lectr --env stepwire/Corridor-v0 --value-range 1 0", "the lower first"),
