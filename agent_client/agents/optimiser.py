@@ -10,6 +10,10 @@ from torch.optim.adam import adam
 from agent_client.errors import StepwireError
 from agent_client.saving import State
 
+# The moments of a dead unit decay into subnormal floats and stick there, which makes a step ten times as slow on
+# Intel's CPUs. So they are zeroed on the way, when they have long ceased to move a weight.
+_NEGLIGIBLE, _SWEEP_EVERY = 1e-32, 100
+
 
 class NonFiniteError(StepwireError):
     """A NaN or an infinity has appeared. The run stops without saving, so its last checkpoint stays good."""
@@ -42,6 +46,7 @@ class Adam:
             "second": [torch.zeros_like(weight) for weight in self._weights],
             "steps": [torch.zeros((), device=weight.device) for weight in self._weights],
         }
+        self._steps = 0
 
     def minimise(self, loss: Tensor) -> float:
         """Step down the gradient of `loss`, and return its value. No other parameters get a gradient."""
@@ -74,6 +79,10 @@ class Adam:
             eps=self._eps,
             maximize=False,
         )
+        self._steps += 1
+        if self._steps % _SWEEP_EVERY == 0:
+            for moment in (*self._moments["first"], *self._moments["second"]):
+                moment.copy_(moment.hardshrink(_NEGLIGIBLE))
         return float(value)
 
     def state_dict(self) -> State:
@@ -83,6 +92,7 @@ class Adam:
         for name, tensors in self._moments.items():
             for tensor, saved in zip(tensors, state[name], strict=True):
                 tensor.copy_(saved)
+        self._steps = int(max(self._moments["steps"], default=0))
 
 
 def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:

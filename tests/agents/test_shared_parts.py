@@ -66,6 +66,18 @@ def test_adam_equals_torchs_plain_one_with_clipping():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def test_the_moments_of_a_dead_unit_never_turn_subnormal_and_the_steps_stay_the_same():
+    ours, theirs = (torch.ones(2, requires_grad=True) for _ in range(2))
+    mine, plain = Adam([ours], 0.01), torch.optim.Adam([theirs], 0.01, fused=True)
+    for step in range(1_000):
+        theirs.grad = torch.tensor([1.0, float(step == 0)])
+        plain.step()
+        mine.minimise(ours @ theirs.grad)
+        assert not 0 < mine.state_dict()["first"][0][1] < torch.finfo().tiny
+    assert 0 < plain.state[theirs]["exp_avg"][1] < torch.finfo().tiny
+    assert torch.equal(ours, theirs)
+
+
 @pytest.mark.parametrize("loss", [lambda w: (w * np.nan).sum(), lambda w: (w - 1).sqrt().sum()], ids=["loss", "slope"])
 def test_a_non_finite_step_never_reaches_the_weights(loss):
     weights = torch.ones(3, requires_grad=True)
