@@ -113,7 +113,10 @@ ROWS = {
         env="MinAtar/Breakout-v1",
         imports=(MINATAR,),
         steps=500_000,
-        ours="dqn --hidden 128",
+        ours=(  # The other side's settings, with 3-step targets.
+            "dqn --hidden 128 --lr 0.0005 --replay-size 100000 --learning-starts 5000 --batch-size 128 --train-freq 4 "
+            "--target-every 250 --epsilon-steps 100000 --epsilon-end 0.01 --epsilon-hold 1 --value-scale 1 --n-step 3"
+        ),
         sb3=partial(
             sb3.DQN,
             "CnnPolicy",

@@ -66,11 +66,11 @@ def train_sb3(seed, folder):
     return {"curve": curve}
 
 
-def train_ours(seed, folder, steps, demos=(), enough=lambda score: False):
+def train_ours(seed, folder, steps, demos=(), every=EVERY, enough=lambda score: False):
     """With the default settings. It stops early at a point of its curve that is `enough`."""
 
     def watch(progress):
-        if not progress.steps or progress.steps % EVERY:
+        if not progress.steps or progress.steps % every:
             return False
         point = remembered(
             folder / "curve" / f"{progress.steps}.json",
@@ -83,7 +83,7 @@ def train_ours(seed, folder, steps, demos=(), enough=lambda score: False):
         agent_client.resume(folder, callback=watch)
     else:
         shutil.rmtree(folder, ignore_errors=True)
-        schedule = {"steps": steps, "eval_episodes": 0, "checkpoint_every": EVERY}
+        schedule = {"steps": steps, "eval_episodes": 0, "checkpoint_every": every}
         agent_client.train(agent_client.SacSettings(env=ENV, seed=seed, run_dir=folder, demos=demos, **schedule), watch)
     return {"curve": sorted(json.loads(path.read_text())["point"] for path in (folder / "curve").glob("*.json"))}
 
@@ -91,7 +91,9 @@ def train_ours(seed, folder, steps, demos=(), enough=lambda score: False):
 def demonstrate(out):
     """Record 10 greedy episodes of a run of ours, stopped at the first point of its curve that is middling."""
     folder, (low, high) = out / "demonstrator", MIDDLING
-    steps, last = train_ours(DEMONSTRATOR_SEED, folder, STEPS["ours"], enough=lambda x: low <= x <= high)["curve"][-1]
+    every = EVERY // 5  # A run can go from standing to hopping between two of the usual points.
+    run = train_ours(DEMONSTRATOR_SEED, folder, STEPS["ours"], every=every, enough=lambda x: low <= x <= high)
+    steps, last = run["curve"][-1]
     if not low <= last <= high:
         sys.exit(f"The run of seed {DEMONSTRATOR_SEED} never scored from {low} to {high}. Choose another seed.")
     policy = agent_client.load_policy(folder)
