@@ -210,8 +210,10 @@ class Sessions(Stateful, ABC, Generic[S]):
         lessons = len(self.settings.expert.lessons)
         drawn = rng.integers(lessons, size=self.teams)[self._twins]
         team.randomise(rng)
-        for network in (*team.actors, *team.critics):
-            network.adopt(network, self._twins)
-        for seat in {0, 1} - {self.settings.student_seat}:
-            team.actors[seat].adopt(experts.actors[seat], (drawn + seat) % lessons)
-            team.critics[seat].adopt(experts.critics[0], (drawn + seat) % lessons)
+        for seat, (actor, critic) in enumerate(zip(team.actors, team.critics, strict=True)):
+            if seat == self.settings.student_seat:
+                actor.adopt(actor, self._twins)
+                critic.adopt(critic, self._twins)
+            else:
+                actor.adopt(experts.actors[seat], (drawn + seat) % lessons)
+                critic.adopt(experts.critics[0], (drawn + seat) % lessons)
