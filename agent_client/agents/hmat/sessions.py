@@ -126,10 +126,15 @@ class HmatSessions(Sessions[HmatSettings]):
         return np.stack(np.broadcast_arrays(*columns), -1, dtype=np.float32)[:, None]
 
     def _teach(self, view: View, rng: np.random.Generator) -> Array:
-        if self.settings.advice == "learned":
+        advice, head, what = self.settings.advice, self.controls.head, view.expert_goal
+        if advice == "learned":
             return self.learned_action(view, rng)
-        what = self.fixed_advice(view.expert_goal, rng)
-        return action(what, rng.random((self.teams, 1, 1)) < self.settings.fixed_share)
+        if advice == "random":
+            what = head.random(rng, what.shape[:-1])
+        elif advice == "constant":
+            what = head.constant(what.shape[:-1])
+        share = 0.0 if advice == "none" else self.settings.advice_share
+        return action(what, rng.random((self.teams, 1, 1)) < share)
 
 
 def action(what: Array, when: Mask) -> Array:

@@ -143,13 +143,6 @@ class Sessions(Stateful, ABC, Generic[S]):
         half = self.teams // 2
         return list(np.concatenate([noisy(slice(half), copy.deepcopy(rng)), noisy(slice(half, None), rng)], axis=1))
 
-    def fixed_advice(self, expert: Array, rng: np.random.Generator) -> Array:
-        """What `--advice random`, `constant` or `expert` advises, given the last of these."""
-        head, shape = self.controls.head, expert.shape[:-1]
-        if self.settings.advice == "random":
-            return head.random(rng, shape)
-        return head.constant(shape) if self.settings.advice == "constant" else expert
-
     def linear_outputs(self, inputs: Array) -> Array:
         """Those of a `LinearTeacher`, which each session perturbs in its own way while it is trained."""
         teacher = cast(LinearTeacher, self.policy.teacher)

@@ -227,10 +227,5 @@ class TeachingSettings(ReplayPart, BaseSettings):
     def teacher_gamma(self) -> float:
         return self.teacher.gamma
 
-    @property
-    def fixed_share(self) -> float:
-        """The share of decisions on which advice that is not learned is given."""
-        return 0.0 if self.advice in ("none", "learned") else self.advice_share
-
 
 RunSettings.register(TeachingSettings)
