@@ -26,7 +26,7 @@ from tests.training.helpers import cli, saved
         ("lemol --triplet-far 9", "without --triplet"),
         ("lemol --oracle-accuracy 0.5", "without --forecaster oracle"),
         ("dqn --demos-action-table game", "without --demos or --potential.demos"),
-        ("hmat --advice-share 0.5", "without --advice random, expert or scripted"),
+        ("hmat --advice-share 0.5", "without --advice random, constant, expert or scripted"),
         ("sac --demo-share 0.25", "without --demos"),
         ("naf --demos d", "naf does not take --demos. Use ddpg"),
         ("maddpg --demos=d", "--players SEAT=scripted"),
