@@ -17,12 +17,35 @@ ADDED: Mapping[str, Any] = {
     "reward_weights": [],
     "demos_columns": [],
     "search": {"deviation": 0.1, "lr": 0.1, "halving": 20},
+    "student_imitation": 0.0,
+    "teacher_reward": "threshold",
+    "response": "input",
+    "temperature": 0.03,
+    "situations": 0,
+    "shrinkage": 0.1,
+    "dynamics": {
+        "model": "linear",
+        "members": 4,
+        "hidden": [64, 64],
+        "lr": 3e-3,
+        "batch_size": 128,
+        "updates_per_step": 5.0,
+    },
     **DEMOS_ADDED,
 }
 """Later settings that change what is learned, each with the value that does what that release did."""
 INCIDENTAL = ("imports", "loggers", "video_every")
 """Later settings that do not."""
+_IMAGINATION = {
+    "imagination.every": 100,
+    "imagination.length": 5,
+    "imagination.noise_scale": None,
+    "imagination.updates": 5,
+    "imagination.max_error": 0.5,
+}
 _DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "ddpg": _IMAGINATION,
+    "naf": _IMAGINATION,
     "dqn": {"margin": 0.8, "margin_steps": 8_000},
     "hmat": {"teacher_reward": "gain"},
 }
@@ -37,12 +60,12 @@ _SHAPING = (*_ACTORS, "potential", "signed_log_reward", "demos_action_table", "s
 # For each of its algorithms: the settings that it has gained, and those that it has lost.
 _CHANGES: Mapping[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "dqn": (("encoder", "layer_norm", "action_masks", "reward_weights", "demos_columns", *DEMOS_ADDED), ()),
-    "ddpg": (("encoder", "reward_weights", "demos_columns", "demo_trial"), ()),
-    "naf": (("encoder", "reward_weights", "demos_columns"), _DEMOS),
+    "ddpg": (("encoder", "reward_weights", "demos_columns", "demo_trial", "dynamics"), ()),
+    "naf": (("encoder", "reward_weights", "demos_columns", "dynamics"), _DEMOS),
     "maddpg": (("encoder", "action_masks", "demos_columns"), _GYMNASIUM),
-    "lemol": (("encoder", "action_masks", "demos_columns"), _ACTORS),
-    "hmat": (("search",), _SHAPING),
-    "lectr": (("action_masks", "search"), _SHAPING),
+    "lemol": (("encoder", "action_masks", "demos_columns", "response", "temperature", "situations"), _ACTORS),
+    "hmat": (("search", "shrinkage"), _SHAPING),
+    "lectr": (("action_masks", "search", "student_imitation", "teacher_reward"), _SHAPING),
 }
 ALGORITHMS = frozenset(_CHANGES)
 
@@ -60,8 +83,20 @@ def upgraded(algorithm: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def left_to_defaults(algorithm: str, settings: Mapping[str, Any]) -> set[str]:
-    """If upgraded settings are of a run of that release: those in which its own command would today differ from it."""
+    """If upgraded settings are of a run of that release: those in which its own command would today differ from it.
+
+    Their names are dotted.
+    """
     added = added_to(algorithm)
     if any(settings[name] != value for name, value in added.items()):
         return set()
-    return {*added, *(name for name, value in _DEFAULTS.get(algorithm, {}).items() if settings[name] == value)}
+    stored, defaults = dotted(settings), _DEFAULTS.get(algorithm, {})
+    return {*dotted(added), *(name for name, value in defaults.items() if stored[name] == value)}
+
+
+def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings as flat ones, with names such as "advice.scale"."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        flat |= dotted(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat

@@ -1,4 +1,4 @@
-"""DDPG and NAF against a real server: the tables of docs/ddpg.md and docs/naf.md.
+"""DDPG and NAF against a real server: the tables of benchmarks/README.md and docs/naf.md.
 
     python benchmarks/continuous.py [TASK or TASK/ARM ...] [--seeds N] [--out DIR]
 
@@ -24,7 +24,8 @@ from agent_client.training.scoring import score_run
 
 EPISODES = 100
 FRESH_SEED = 10_000  # Training draws its seeds from above 2²⁰, and the demonstrations have 0 to 9.
-REACH_THRESHOLD = -37.0  # A quarter more cost than the best possible. It was fixed before any agent was trained.
+# Both were fixed before any agent was trained. Reach's is a quarter more cost than the best possible.
+REACH_THRESHOLD, PENDULUM_THRESHOLD = -37.0, -200.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ DEMO_ARMS = {
     "no-demos": "ddpg --prioritised",
     "clone": "ddpg --demos DEMOS --demo-use pretrain --critic-updates 0 --steps 1",
 }
+IMAGINATION_ARMS = {
+    "imagination": "naf --imagination.steps 3000",
+    "same-updates": "naf --updates-per-step 10",
+    "usual-updates": "naf",
+}
 TASKS = {
     "car": Task(EnvSettings(env="MountainCarContinuous-v0"), "--steps 10000", DEMO_ARMS),
     "sparse": Task(
@@ -56,13 +62,24 @@ TASKS = {
         "--steps 1500 --num-envs 1 --learning-starts 200 --gamma 0.9 --lr 0.001 --batch-size 64 --updates-per-step 5 "
         "--eval-every 50",
         {
-            "imagination": "naf --imagination.steps 1500 --imagination.every 2 --imagination.rollouts 20 "
-            "--imagination.length 50 --imagination.noise-scale 1 --imagination.replay-size 50000",
+            "linear": "naf --imagination.steps 1500 --dynamics.model linear --imagination.updates 5 "
+            "--imagination.every 2 --imagination.rollouts 20 --imagination.length 50 --imagination.replay-size 50000",
             "usual-updates": "naf",
             "same-updates": "naf --updates-per-step 30 --steps 900",
         },
         REACH_THRESHOLD,
     ),
+    "swing-up": Task(
+        EnvSettings(env="Pendulum-v1"),
+        "--steps 3000 --learning-starts 48 --eval-every 48",
+        {
+            **IMAGINATION_ARMS,
+            "linear": f"{IMAGINATION_ARMS['imagination']} --dynamics.model linear",
+            "poor-ensemble": f"{IMAGINATION_ARMS['imagination']} --dynamics.hidden 3",
+        },
+        PENDULUM_THRESHOLD,
+    ),
+    "reacher": Task(EnvSettings(env="Reacher-v5"), "--steps 3000 --learning-starts 200 --gamma 0.9", IMAGINATION_ARMS),
 }
 
 
@@ -128,7 +145,8 @@ def main() -> None:
             styles = {"mean_return": ".1f", "terminated_share": ".0%", "mean_length": ".1f"}
             if task.threshold:
                 styles = {"steps": ",.0f", "updates": ",.0f", "best": ".1f"}
-                print(f"\nThe threshold is {task.threshold}, and the best possible return {best_reach_return():.1f}.")
+                best = f", and the best possible return {best_reach_return():.1f}" if name == "dense" else ""
+                print(f"\nThe threshold is {task.threshold}{best}.")
             styles["cpu_seconds"] = ".0f"
             rows = [
                 [arm, *(spread((run[key] for run in runs), style) for key, style in styles.items())]

@@ -51,6 +51,10 @@ class Part(Checked):
         """For each feature that is off: what turns it on, and the settings that only it reads. Extend it by `super`."""
         yield from ()
 
+    def notes(self) -> Iterable[str]:
+        """Warnings for the start of a run. One takes the place of an error where an earlier release ran the command."""
+        return ()
+
     def own_modules(self) -> list[str]:
         """What a trainer or an actor imports for settings written as MODULE:NAME. Extend it by `super`."""
         return []

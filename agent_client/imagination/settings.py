@@ -2,44 +2,45 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from agent_client.validation import Checked
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImaginationSettings(Checked):
-    """Also learn from short rollouts through a model of the game. For games that always start in nearly one state."""
+    """Also learn from rollouts through a model of the environment, which trades computation for real steps."""
 
     _prefix = "imagination."
 
     steps: int = 0
     """Imagine during this many steps of the run. 0 is off."""
     episodes: int = 5
-    """The model is fitted to this many of the newest episodes."""
+    """The linear model is fitted to this many of the newest episodes."""
     refit_every: int = 1
-    """Episodes between fits."""
+    """Episodes between fits of the linear model."""
     window: int = 5
-    """Steps on each side of t that are pooled with it."""
+    """Steps on each side of t that the linear model pools with it."""
     ridge: float = 0.1
-    """How strongly each step's fit is pulled towards the fit to all steps."""
+    """How strongly the linear model's fit to each step is pulled towards its fit to all steps."""
     horizon: int = 1_000
-    """Only this many steps of an episode are modelled."""
-    every: int = 100
-    """Real steps between batches of rollouts."""
+    """The linear model covers only this many steps of an episode."""
+    every: int = 10
+    """Real steps between batches of rollouts, and between fits of the ensemble."""
     rollouts: int = 100
     """Rollouts in each batch."""
-    length: int = 5
+    length: int = 20
     """Steps in each rollout."""
-    noise_scale: float | None = None
-    """The σ of the exploration in rollouts, where a bad action costs nothing. Left out: that of the real steps."""
-    updates: int = 5
+    noise_scale: float | None = 1.0
+    """The σ of the exploration in rollouts, where a bad action costs nothing. None: that of the real steps."""
+    updates: int = 9
     """Imagined updates after each real one."""
     replay_size: int = 10_000
     """Imagined steps that are kept."""
-    max_error: float = 0.5
-    """Pause while the model's error is above this. Predicting no change at all scores 1."""
+    max_error: float | None = None
+    """Pause while the model's error is above this. Predicting no change scores 1. Left out: 0.5, or 0.1 if linear."""
     patience: int = 20
-    """Stop for good when the mean return has set no record for this many episodes."""
+    """With the linear model, stop for good when the mean return has set no record for this many episodes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,3 +49,28 @@ class ImaginationSettings(Checked):
         self.require_range(2, math.inf, "episodes")
         self.require_range(8, math.inf, "replay_size")
         self.require_range(1e-9, math.inf, "ridge")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynamicsSettings(Checked):
+    """The model of the environment that imagined rollouts go through."""
+
+    _prefix = "dynamics."
+
+    model: Literal["ensemble", "linear"] = "ensemble"
+    """Neural networks fitted to the whole replay; or a time-varying linear model of the newest episodes."""
+    members: int = 4
+    """Networks in the ensemble."""
+    hidden: tuple[int, ...] = (64, 64)
+    """Widths of each network's hidden layers."""
+    lr: float = 3e-3
+    """Adam's learning rate for the ensemble."""
+    batch_size: int = 128
+    """Real transitions for each network in each of the ensemble's updates."""
+    updates_per_step: float = 5.0
+    """The ensemble's updates for each real step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_range(1, math.inf, "members", "hidden", "batch_size")
+        self.require_positive("lr", "updates_per_step")

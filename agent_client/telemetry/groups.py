@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from agent_client.first_release import INCIDENTAL, added_to
+from agent_client.first_release import INCIDENTAL, added_to, dotted
 from agent_client.telemetry.run_log import History
 
 # These say where or for how long a run went, not what it was.
@@ -78,11 +78,5 @@ def _phrase(name: str, value: Any, rivals: list[Any]) -> str:
     return f"{name} = {value if isinstance(value, str) else json.dumps(value)}"
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= _flat(value, f"{prefix}{name}.")
-        elif prefix + name not in _INCIDENTAL:
-            flat[prefix + name] = value
-    return flat
+def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in dotted(settings).items() if name not in _INCIDENTAL}

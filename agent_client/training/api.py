@@ -80,6 +80,8 @@ def start_run(
     """`train`. With `listen`, this process is a learner that actors can join."""
     import_modules(settings.imports)
     settings.refuse_unused()
+    for note in settings.notes():
+        _log.warning("%s", note)
     loggers = make_loggers(settings.loggers, log_to)
     folder = RunFolder(settings.run_dir or RunFolder.named_for(name_of(settings), settings.env).path)
     folder.require_unused()
@@ -150,18 +152,26 @@ def train_or_resume(settings: BaseSettings, *, listen: Listen | None = None) -> 
 def changes_from(saved: Mapping[str, Any], settings: BaseSettings) -> dict[str, Any]:
     """What `resume` needs to go from a stored description to `settings`, which must be of the same run."""
     settings.require_parts()
-    algorithm, wanted = name_of(settings), describe(settings)["settings"]
-    defaults = describe(type(settings)())["settings"]
-    stored, free = first_release.upgraded(algorithm, saved["settings"]), {*_PLACEMENT, "steps", "run_dir"}
-    free |= {name for name in first_release.left_to_defaults(algorithm, stored) if wanted[name] == defaults[name]}
-    changed = [name for name, value in wanted.items() if name not in free and stored.get(name, defaults[name]) != value]
-    if saved["algorithm"] != algorithm:
-        changed = ["its algorithm"]
-    if changed:
+    algorithm = name_of(settings)
+    if changed := ["its algorithm"] if saved["algorithm"] != algorithm else _differences(saved["settings"], settings):
         raise InputError(
             f"{settings.run_dir} holds a different run: it differs in {', '.join(changed)}. Choose another --run-dir."
         )
     return {name: getattr(settings, name) for name in _PLACEMENT}
+
+
+def _differences(stored: Mapping[str, Any], settings: BaseSettings) -> list[str]:
+    """The dotted names of the settings in which a stored run is another run."""
+    algorithm = name_of(settings)
+    stored = first_release.upgraded(algorithm, stored)
+    wanted, defaults = (first_release.dotted(describe(each)["settings"]) for each in (settings, type(settings)()))
+    kept = {name for name in first_release.left_to_defaults(algorithm, stored) if wanted[name] == defaults[name]}
+    was, free = defaults | first_release.dotted(stored), (*_PLACEMENT, "steps", "run_dir")
+    return [
+        name
+        for name in wanted
+        if name.partition(".")[0] not in free and name not in kept and was.get(name) != wanted[name]
+    ]
 
 
 def _open_exporter(settings: BaseSettings, folder: RunFolder, stack: ExitStack) -> Exporter:

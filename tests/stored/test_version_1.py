@@ -71,6 +71,16 @@ def test_a_job_that_left_a_setting_to_its_default_keeps_the_one_of_its_release()
         changes_from(about, replace(command, margin=2))
 
 
+def test_a_job_that_imagined_keeps_the_linear_model_and_its_rollouts():
+    about = json.loads((V1 / "runs/naf/settings.json").read_text())
+    about["settings"]["imagination"]["steps"] = 500
+    command = command_of(V1 / "runs/naf", imagination={"steps": 500})
+    resumed = resumed_settings(about, V1 / "runs/naf", None, changes_from(about, command))
+    assert (resumed.dynamics.model, resumed.imagination.length, resumed.imagination.max_error) == ("linear", 5, 0.5)
+    with pytest.raises(agent_client.InputError, match=r"differs in imagination\.length"):
+        changes_from(about, command_of(V1 / "runs/naf", imagination={"steps": 500, "length": 7}))
+
+
 @pytest.mark.parametrize("later", [{"encoder": "mlp"}, {"reward_weights": (2.0,)}])
 def test_a_later_setting_makes_it_another_run(tmp_path, later):
     run = shutil.copytree(V1 / "runs/naf", tmp_path / "run")

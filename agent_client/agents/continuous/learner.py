@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from agent_client.agents.continuous.imagination import Imagination
 from agent_client.agents.continuous.policy import ContinuousPolicy
 from agent_client.agents.continuous.settings import ContinuousSettings
+from agent_client.agents.imagination.base import Imagination
+from agent_client.agents.imagination.ensemble import EnsembleImagination
+from agent_client.agents.imagination.linear import LinearImagination
 from agent_client.agents.interfaces import Statistics
 from agent_client.agents.networks import Target
 from agent_client.replay.records import Array, Transitions
@@ -27,7 +29,11 @@ class ContinuousLearner(Stateful, ABC):
         self._run = settings
         self._policy = policy
         self.replay = Replay(settings.replay_size, rng, alpha=alpha, max_bytes=settings.replay_bytes)
-        self.imagination = Imagination(settings, policy, rng) if settings.imagination.steps else None
+        self.imagination: Imagination | None = None
+        if settings.imagination.steps and settings.dynamics.model == "linear":
+            self.imagination = LinearImagination(settings, policy, rng)
+        elif settings.imagination.steps:
+            self.imagination = EnsembleImagination(settings, policy, self.replay, rng)
         self._imagined = 0  # Imagined updates, made or owed.
         self._owed = 0
         self._scaled = False

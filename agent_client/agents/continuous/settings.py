@@ -1,6 +1,7 @@
 """The settings that DDPG and NAF share. Imports nothing heavy, because `--help` needs it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,7 +17,11 @@ from agent_client.agents.settings import (
     ShapingPart,
     SwitchedOff,
 )
-from agent_client.imagination.settings import ImaginationSettings
+from agent_client.imagination.settings import DynamicsSettings, ImaginationSettings
+from agent_client.validation import flag
+
+_OF_THE_ENSEMBLE = ("members", "hidden", "lr", "batch_size", "updates_per_step")
+_OF_THE_LINEAR_MODEL = ("episodes", "refit_every", "window", "ridge", "horizon", "patience")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +53,7 @@ class ContinuousSettings(EncoderPart, ActorsPart, ReplayPart, SchedulePart, Shap
     noise_theta: float = 0.15
     """The share of the Ornstein–Uhlenbeck noise that fades at each step."""
     imagination: ImaginationSettings = field(default_factory=ImaginationSettings)
+    dynamics: DynamicsSettings = field(default_factory=DynamicsSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,7 +65,19 @@ class ContinuousSettings(EncoderPart, ActorsPart, ReplayPart, SchedulePart, Shap
     def switched_off(self) -> SwitchedOff:
         yield from super().switched_off()
         if not self.imagination.steps:
-            yield "--imagination.steps", ("imagination",)
+            yield "--imagination.steps", ("imagination", "dynamics")
+        if self.dynamics.model == "linear":
+            yield "--dynamics.model ensemble", tuple(f"dynamics.{name}" for name in _OF_THE_ENSEMBLE)
+
+    def notes(self) -> Iterator[str]:
+        given = [
+            name
+            for name in _OF_THE_LINEAR_MODEL
+            if getattr(self.imagination, name) != getattr(ImaginationSettings, name)
+        ]
+        if given and self.dynamics.model != "linear":
+            flags = ", ".join(flag(f"imagination.{name}") for name in given)
+            yield f"{flags} will be ignored without --dynamics.model linear."
 
     @property
     def chosen_encoder(self) -> str:

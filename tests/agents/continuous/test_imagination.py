@@ -4,27 +4,31 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
-from agent_client.agents.continuous.episodes import EpisodeCollector
 from agent_client.agents.ddpg.settings import DdpgSettings
+from agent_client.agents.imagination.episodes import EpisodeCollector
 from agent_client.agents.naf.settings import NafSettings
 from agent_client.errors import InputError
-from agent_client.imagination.settings import ImaginationSettings
+from agent_client.imagination.settings import DynamicsSettings, ImaginationSettings
 from tests.agents.continuous.parts import parts, transitions
+
+LINEAR = DynamicsSettings(model="linear")
+ENSEMBLE = DynamicsSettings(members=2, hidden=(32,), batch_size=32, updates_per_step=10, lr=0.01)
 
 
 class Walk:
     """A learner fed with episodes of ten steps in which s' = s + gain · a."""
 
-    def __init__(self, **changes):
+    def __init__(self, dynamics=LINEAR, **changes):
         settings = ImaginationSettings(**{"steps": 1000, "every": 10, "rollouts": 20, "updates": 2, **changes})
-        self.policy, _, self.learner = parts(NafSettings, imagination=settings, updates_per_step=0.2, noise="gaussian")
+        self.policy, _, self.learner = parts(NafSettings, imagination=settings, dynamics=dynamics, updates_per_step=0.2)
         self.rng = np.random.default_rng(0)
         self.steps = self.updates = 0
 
     def play(self, gain=1.0, reward=0.0, start=0.0):
         """Return, for each update that the episode brings, whether it was imagined."""
         actions = self.rng.uniform(-1, 1, 10)
-        self.learner.add(transitions(np.cumsum([start, *(gain * actions)]), actions, np.full(10, reward)))
+        rewards = reward(actions) if callable(reward) else np.full(10, reward)
+        self.learner.add(transitions(np.cumsum([start, *(gain * actions)]), actions, rewards))
         self.steps += 10
         kinds = []
         while self.updates < self.learner.updates_due(self.steps):
@@ -80,9 +84,43 @@ def test_widely_varying_starts_get_one_warning(caplog, spread, warnings):
     assert caplog.text.count("nearly fixed start") == warnings
 
 
+def test_the_ensemble_is_trusted_only_after_it_has_predicted_new_steps_and_its_rollouts_obey_the_game():
+    walk = Walk(ENSEMBLE, length=2, replay_size=100)
+    kinds = [walk.play(reward=np.negative) for _ in range(6)]
+    assert (kinds[0], kinds[-1]) == (REAL, MIXED)
+    batch = walk.learner.imagination.replay.sample(200, gamma=1)
+    assert batch.next_observations == pytest.approx(batch.observations + batch.actions, abs=0.2)
+    assert batch.returns == pytest.approx(-batch.actions[:, 0], abs=0.2)
+    assert batch.discounts.all(), "no real step has terminated"
+    assert batch.actions.std() > 0.5
+
+
+@pytest.mark.parametrize("unpredictable", ["gain", "reward"])
+def test_an_ensemble_that_cannot_predict_the_state_or_the_reward_is_never_used(unpredictable):
+    walk = Walk(replace(ENSEMBLE, updates_per_step=2))
+    assert [walk.play(**{unpredictable: walk.rng.normal(size=10)}) for _ in range(6)] == [REAL] * 6
+    assert walk.learner.statistics()["model_error"] > 0.7
+
+
+def test_the_ensemble_learns_where_episodes_terminate():
+    walk = Walk(ENSEMBLE, length=1, rollouts=200, replay_size=400, max_error=9)
+    for _ in range(8):
+        walk.learner.add(transitions([0, 0, 0, 9, 9], walk.rng.uniform(-1, 1, 4), np.zeros(4), terminated=True))
+        walk.play(gain=0)
+    batch = walk.learner.imagination.replay.sample(500, gamma=1)
+    assert np.mean((batch.discounts == 0) == (batch.observations[:, 0] == 9)) > 0.97
+    assert (batch.discounts == 0).any()
+
+
+def test_a_setting_of_the_linear_model_is_pointed_out_if_it_is_not_used():
+    settings = NafSettings(imagination=ImaginationSettings(steps=1, window=2))
+    assert list(settings.notes()) == ["--imagination.window will be ignored without --dynamics.model linear."]
+    assert not list(replace(settings, dynamics=LINEAR).notes())
+
+
 def test_too_many_inputs_and_bad_settings_are_refused():
     with pytest.raises(InputError, match="at most 64 numbers"):
-        parts(NafSettings, actions=64, imagination=ImaginationSettings(steps=1))
+        parts(NafSettings, actions=64, imagination=ImaginationSettings(steps=1), dynamics=LINEAR)
     with pytest.raises(InputError, match=r"imagination\.episodes must be at least 2"):
         ImaginationSettings(episodes=1)
 

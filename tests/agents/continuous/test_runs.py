@@ -12,7 +12,7 @@ import agent_client
 from agent_client.agents.ddpg.settings import DdpgSettings
 from agent_client.agents.naf.settings import NafSettings
 from agent_client.demos import record
-from agent_client.imagination.settings import ImaginationSettings
+from agent_client.imagination.settings import DynamicsSettings, ImaginationSettings
 from agent_client.replay.replay import Replay
 from agent_client.telemetry.monitor import Monitor
 from agent_client.telemetry.report import write_report
@@ -22,7 +22,8 @@ from agent_client.training.signals import Interrupted
 from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
 
 BOTH = pytest.mark.parametrize("kind", [DdpgSettings, NafSettings])
-IMAGINING = ImaginationSettings(steps=1000, episodes=3, every=25, rollouts=8, updates=2, replay_size=64)
+IMAGINING = ImaginationSettings(steps=1000, every=25, rollouts=8, length=5, updates=2, replay_size=64, max_error=9)
+LINEAR, ENSEMBLE = DynamicsSettings(model="linear"), DynamicsSettings(hidden=(8,), updates_per_step=0.2)
 SHORT_REACH = {"env": "stepwire/Reach-v0", "env_args": ("max_episode_steps=12",)}
 
 
@@ -68,12 +69,17 @@ def test_the_replay_holds_the_clipped_noisy_action_that_was_executed(small, kind
 def test_ddpg_resumes_exactly_with_everything_switched_on(small, demos, tmp_path):
     td3 = {"twin_critics": True, "target_noise": 0.2, "actor_delay": 2}
     pretraining = {"demos": demos, "clone_updates": 5, "critic_updates": 5}
-    settings = small(DdpgSettings, imagination=IMAGINING, replay_size=64, **SHORT_REACH, **td3, **pretraining)
+    settings = small(
+        DdpgSettings, imagination=IMAGINING, dynamics=ENSEMBLE, replay_size=64, **SHORT_REACH, **td3, **pretraining
+    )
     assert_resumes_exactly(settings, tmp_path, stop=108)
 
 
-def test_naf_resumes_exactly_while_imagining(small, tmp_path):
-    settings = small(NafSettings, imagination=IMAGINING, noise="precision", noise_end=0.1, **SHORT_REACH)
+@pytest.mark.parametrize("dynamics", [LINEAR, ENSEMBLE], ids=lambda dynamics: dynamics.model)
+def test_naf_resumes_exactly_while_imagining(small, tmp_path, dynamics):
+    settings = small(
+        NafSettings, imagination=IMAGINING, dynamics=dynamics, noise="precision", noise_end=0.1, **SHORT_REACH
+    )
     assert_resumes_exactly(settings, tmp_path, stop=108)
 
 
@@ -115,7 +121,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(name
 
 
 def test_the_log_and_the_report_show_the_models_error_and_the_imagined_share(small, tmp_path):
-    settings = small(DdpgSettings, imagination=IMAGINING, updates_per_step=0.5, **SHORT_REACH)
+    settings = small(DdpgSettings, imagination=IMAGINING, dynamics=LINEAR, updates_per_step=0.5, **SHORT_REACH)
     train(settings)
     last = read_history(settings.run_dir).of_kind("statistics")[-1]
     assert 0 < last["model_error"] < 0.01  # Reach is linear.
@@ -129,7 +135,7 @@ def test_the_log_and_the_report_show_the_models_error_and_the_imagined_share(sma
 @BOTH
 def test_it_runs_on_mujoco(small, kind):
     game = {"env": "Reacher-v5", "env_args": ("max_episode_steps=10",)}
-    settings = small(kind, imagination=replace(IMAGINING, max_error=1e9), steps=100, eval_episodes=1, **game)
+    settings = small(kind, imagination=IMAGINING, dynamics=ENSEMBLE, steps=100, eval_episodes=1, **game)
     progress = train(settings)
     assert math.isfinite(progress.evaluation_return)
     assert progress.updates > (100 - 20) * 0.25  # Some were imagined.

@@ -11,7 +11,7 @@ MAX_OPEN = 4096
 """Unfinished episodes that are kept. A lost one never finishes, so beyond this the stalest is dropped."""
 
 
-class Whole(NamedTuple):
+class WholeEpisode(NamedTuple):
     states: Array
     actions: Array
     rewards: Array
@@ -25,7 +25,7 @@ class EpisodeCollector:
         self._horizon = horizon
         self._open: dict[int, list[Array]] = {}  # A row [s, a, r] for each step so far. The stalest is first.
 
-    def add(self, new: Transitions) -> list[Whole]:
+    def add(self, new: Transitions) -> list[WholeEpisode]:
         size = new.observations.shape[1]
         finished = []
         for index, row in enumerate(np.column_stack([new.observations, new.actions, new.rewards])):
@@ -37,7 +37,7 @@ class EpisodeCollector:
             if new.terminated[index] or new.truncated[index] or len(rows) == self._horizon:
                 table = np.array(rows)
                 states = np.vstack([table[:, :size], new.next_observations[index]])
-                finished.append(Whole(states, table[:, size:-1], table[:, -1], bool(new.terminated[index])))
+                finished.append(WholeEpisode(states, table[:, size:-1], table[:, -1], bool(new.terminated[index])))
             else:
                 self._open[episode] = rows
         while len(self._open) > MAX_OPEN:

@@ -1,0 +1,1 @@
+"""Learning from rollouts through a model of the environment, for DDPG and NAF."""

@@ -1,0 +1,64 @@
+"""An ensemble of perceptrons, which each predict a step's change of state, its reward, and whether it terminates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agent_client.agents.stack import Stack
+
+_LEAST_DEVIATION = 1e-6
+
+
+class ModelBatch(NamedTuple):
+    """Real steps, as a model learns them. Each has the same leading axes."""
+
+    inputs: Tensor
+    """[s; a]."""
+    outcomes: Tensor
+    """[s′ − s; r]."""
+    terminated: Tensor
+
+
+class DynamicsEnsemble(nn.Module):
+    """Inputs and outcomes are standardised. An outcome that has never varied is predicted exactly."""
+
+    input_mean: Tensor
+    input_deviation: Tensor
+    outcome_mean: Tensor
+    outcome_deviation: Tensor
+
+    def __init__(self, members: int, states: int, actions: int, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.members = Stack(members, [states + actions, *hidden, states + 2])
+        for name, size in ("input", states + actions), ("outcome", states + 1):
+            self.register_buffer(f"{name}_mean", torch.zeros(size))
+            self.register_buffer(f"{name}_deviation", torch.ones(size))
+
+    @torch.no_grad()
+    def randomise(self, rng: np.random.Generator) -> None:
+        self.members.randomise(rng)
+        self.members.layers[-1][1][..., -1] = -8  # No step terminates until one has been seen to.
+
+    def fit_scales(self, steps: ModelBatch) -> None:
+        deviation, self.input_mean = torch.std_mean(steps.inputs, dim=0)
+        self.input_deviation = deviation.where(deviation > _LEAST_DEVIATION, 1)
+        self.outcome_deviation, self.outcome_mean = torch.std_mean(steps.outcomes, dim=0)
+
+    def loss(self, steps: ModelBatch) -> Tensor:
+        """Each member has a batch of its own: (members, batch, ...)."""
+        outputs = self._outputs(steps.inputs)
+        targets = (steps.outcomes - self.outcome_mean) / self.outcome_deviation.clamp(min=_LEAST_DEVIATION)
+        ending = nn.functional.binary_cross_entropy_with_logits(outputs[..., -1], steps.terminated)
+        return nn.functional.smooth_l1_loss(outputs[..., :-1], targets, beta=0.1) + ending
+
+    @torch.no_grad()
+    def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Every member's outcomes, (members, batch, states + 1), and its probabilities of termination."""
+        outputs = self._outputs(inputs.expand(self.members.members, -1, -1))
+        return outputs[..., :-1] * self.outcome_deviation + self.outcome_mean, outputs[..., -1].sigmoid()
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        return self.members.outputs((inputs - self.input_mean) / self.input_deviation)
