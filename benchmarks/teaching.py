@@ -18,13 +18,16 @@ from agent_client.agents.hmat.settings import HmatSettings
 from agent_client.agents.lectr.settings import LectrSettings
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train_or_resume
+from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.config import read_config
 from env_service.wire.local_server import LocalServer
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BOX_PUSH, CORRIDOR = "stepwire/BoxPush-v0", "stepwire/Corridor-v0"
+LEFT_BOX_X = 4  # In an observation of BoxPush.
 FRESH = 1_000  # Added to a teacher's seed, for students that it has never met.
 GENERATIONS = 20
+CORRIDOR_STUDENTS = 128
 NONE = "None"
 MEASURES = ("unadvised_return", "return", "advice_ratio", "teacher_reward")
 
@@ -137,22 +140,41 @@ def corridor(bench, seed):
     settings = bench.with_experts(
         "corridor", replace(read_config(EXAMPLES / "corridor.toml", LectrSettings), seed=seed)
     )
-    learned = bench.teacher("corridor", settings)  # The fixed arms take its thresholds, to report the value gain.
+    by_threshold = {"teacher_reward": "threshold", "student_imitation": 0.0}
     arms = {
         NONE: {"advice": "none"},
-        "Random": {**learned, "advice": "random"},
-        "Copy the expert": {**learned, "advice": "expert"},
+        "Random": {"advice": "random"},
+        "Copy the expert": {"advice": "expert"},
         "Shuffled rewards": bench.teacher("corridor-shuffled", shuffled(settings)),
-        "Script": {**learned, "advice": "scripted"},
-        "Learned with task reward": bench.teacher("corridor-task", settings, task_reward_weight=10.0),
-        "Learned": learned,
+        "Script": {"advice": "scripted"},
+        "The paper's reward": by_threshold | bench.teacher("corridor-threshold", settings, **by_threshold),
+        "Learned": bench.teacher("corridor", settings),
     }
-    return bench.teach("corridor", settings, 128, 30, arms)
+    return bench.teach("corridor", settings, CORRIDOR_STUDENTS, 30, arms)
 
 
 def two_boxes(bench, seed):
     settings = bench.with_experts("two", replace(read_config(EXAMPLES / "two_boxes.toml", LectrSettings), seed=seed))
-    return bench.teach("two", settings, 10, 100, {NONE: {"advice": "none"}, "Learned": bench.teacher("two", settings)})
+    learned = bench.teacher("two", settings)
+    arms = {
+        NONE: {"advice": "none"},
+        "Random": {"advice": "random"},
+        "The teammate's expert": {"advice": "expert"},
+        "Untrained": with_gate(learned["teacher_run"], "untrained", 0.0),
+        "Ideal": with_gate(learned["teacher_run"], "ideal", 1.0),
+        "Learned": learned,
+    }
+    return bench.teach("two", settings, 16, 100, arms)
+
+
+def with_gate(run, name, strength):
+    """A copy of `run` whose advisers take the left box to x = −0.7, and then the right. Strength 0 gives W = 0."""
+    state, folder = read_checkpoint(run / "checkpoint.safetensors"), run.with_name(f"{run.name}-{name}")
+    weights = state["policy"]["teacher"]["weights"].zero_()
+    weights[LEFT_BOX_X, -2], weights[-1, -2] = -strength, -0.7 * strength  # The score of the first lesson, frozen=left.
+    folder.mkdir(exist_ok=True)
+    write_checkpoint(folder / "checkpoint.safetensors", state)
+    return {"teacher_run": folder}
 
 
 def interval(values):

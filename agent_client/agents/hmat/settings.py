@@ -48,13 +48,13 @@ class HmatSettings(TeachingSettings):
     """Updates of the temporary student, on the round's advised episode alone, for the rewards gain and return."""
     student_updates: int = 40
     """Updates of the real student in each round."""
-    student_imitation: float = 0.3
-    """The weight with which the student also copies advised sub-goals. With 0, advice is only off-policy data."""
     kept_episodes: int = 2
     """Episodes of phase II that join the student's replay."""
     teacher_reward: Literal["game", "area", "return", "gain"] = "game"
     """What the teacher earns: the game's reward for each decision; the area under its student's learning curve, by
     evolution strategies; a temporary student's return after one advised episode; or that student's gain in return."""
+    shrinkage: float = 0.1
+    """With --teacher-reward game, the weight of a penalty on the advised sub-goal's squared length."""
     return_range: tuple[float, float] = (-20.0, -8.0)
     """The returns that the teacher sees as −1 and 1."""
     window: int = 30
@@ -70,7 +70,7 @@ class HmatSettings(TeachingSettings):
         super().__post_init__()
         self.require_range(1, math.inf, "window", "budget")
         self.require_range(0, math.inf, "trial_updates", "student_updates", "advice_cost", "imitation_updates")
-        self.require_range(0, math.inf, "student_imitation")
+        self.require_range(0, math.inf, "shrinkage")
         self.require_range(0, self.judged_episodes, "kept_episodes")
         self.require_rising("return_range")
         if not self.worker:
@@ -90,9 +90,10 @@ class HmatSettings(TeachingSettings):
         yield from super().switched_off()
         if self.searches:
             yield "--teacher-reward game, gain or return", ("imitation_updates",)
+        if self.teacher_reward != "game":
+            yield "--teacher-reward game", ("shrinkage",)
 
     def notes(self) -> Iterator[str]:
-        """Warnings, and no errors, because these commands ran when `gain` was the default."""
         if self.teacher_reward in ("gain", "return"):
             return
         if self.trial_updates != HmatSettings.trial_updates or self.teacher.gamma != HmatTeacherSettings.gamma:

@@ -7,13 +7,11 @@ from agent_client.agents.hmat.view import View
 from agent_client.agents.teaching.memory import Steps
 from agent_client.agents.teaching.networks import Team
 from agent_client.agents.teaching.ranges import normalised
+from agent_client.agents.teaching.search import EAGERNESS
 from agent_client.agents.teaching.sessions import Stream
 from agent_client.replay.records import Array, Mask
 from agent_client.replay.replay import Replay
 from agent_client.replay.store import MIN_CAPACITY
-
-_GAME_REWARD_SCALE = 10.0  # Over the width of the value range.
-_EAGERNESS = 0.3  # A linear teacher starts out advising, and some of its perturbations keep silent.
 
 
 class _Td3Sessions(HmatSessions):
@@ -37,8 +35,7 @@ class GameSessions(_Td3Sessions):
     """`game`: a decision earns the team's reward over its steps, and the teacher's episode is the game's."""
 
     def earnings(self, episodes: Steps, returns: Array) -> Array:
-        low, high = self.settings.value_range
-        return episodes.rewards.T * _GAME_REWARD_SCALE / (high - low)
+        return episodes.rewards.T * self.settings.reward_scale
 
     def records(self, pending: Pending, rewards: Array) -> Steps:
         goes_on = np.pad(pending.live[:, 1:], ((0, 0), (0, 1)))
@@ -84,7 +81,7 @@ class AreaSessions(HmatSessions):
 
     def learned_action(self, view: View, rng: np.random.Generator) -> Array:
         outputs = self.linear_outputs(view.vector())
-        return action((view.expert_goal + outputs[..., :-1]).clip(-1, 1), outputs[..., -1:] > -_EAGERNESS)
+        return action((view.expert_goal + outputs[..., :-1]).clip(-1, 1), outputs[..., -1:] > -EAGERNESS)
 
     def earnings(self, episodes: Steps, returns: Array) -> Array:
         return returns.T

@@ -1,6 +1,7 @@
 """The teacher's observation, and the correction that turns it into the next one."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -71,6 +72,6 @@ def view_size(settings: HmatSettings, controls: Controls) -> int:
     return 2 * controls.size + 3 * controls.head.size + 7 + (settings.budget is not None)
 
 
-def expert_goal_columns(controls: Controls) -> slice:
-    start = 2 * (controls.size + controls.head.size)
+def goal_columns(controls: Controls, whose: Literal["teacher", "student", "expert"]) -> slice:
+    start = 2 * controls.size + ("teacher", "student", "expert").index(whose) * controls.head.size
     return slice(start, start + controls.head.size)

@@ -19,7 +19,7 @@ class Advisers(Team):
     """For seat 0 as the student and then for seat 1: its own asker, and its teammate's adviser."""
 
     thresholds: Tensor
-    """For each seat, the value above which advice pays. Until they are measured, none does."""
+    """For each seat, the value above which `above_threshold` pays. Until they are measured, none does."""
 
     def __init__(self, settings: LectrSettings, controls: Controls) -> None:
         task, hidden = controls.head, settings.teacher.hidden
@@ -62,7 +62,16 @@ def read_outputs(outputs: list[Array]) -> tuple[Mask, list[Array]]:
     return advised, [offer[:, 1:] for offer in offers]
 
 
-def value_gain(advised: Mask, values: Array, thresholds: Array) -> Array:
-    """The shared reward: 1 for each advised agent whose best value, after its update, is above its threshold."""
+def value_gain(before: Array, after: Array, rewards: Array, discounts: Array) -> Array:
+    """r + γ V′(o′) − V(o), where V is the agents' mean best value and V′ is that after their update.
+
+    Over an episode the values cancel but for what has been learned, so stalling where they are high earns nothing.
+    """
+    gains: Array = rewards + discounts * after.max(axis=2).mean(axis=0) - before.max(axis=2).mean(axis=0)
+    return gains
+
+
+def above_threshold(advised: Mask, values: Array, thresholds: Array) -> Array:
+    """The paper's reward: 1 for each advised agent whose best value, after its update, is above its threshold."""
     rewards: Array = (advised & (values.max(axis=2) > thresholds[:, None])).sum(axis=0, dtype=np.float32)
     return rewards

@@ -1,9 +1,12 @@
 """LeCTR's settings. Imports nothing heavy, because `--help` needs it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from agent_client.agents.network_settings import MasksPart
+from agent_client.agents.settings import SwitchedOff
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.errors import InputError
 
@@ -20,8 +23,11 @@ class LectrSettings(MasksPart, TeachingSettings):
     """Draw the probes once, and not at each step."""
     student_updates: int = 1
     """Updates of both task learners after each decision."""
+    teacher_reward: Literal["gain", "threshold", "area"] = "gain"
+    """What the advisers earn: each step's gain in the agents' value estimates; as in the paper, 1 for each advised
+    agent whose estimate is above a threshold; or the area under the team's learning curve."""
     threshold_quantile: float = 0.5
-    """Advice pays if it leads to a value above this quantile of those in a first session without advice."""
+    """The threshold of --teacher-reward threshold, as a quantile of the values in a first session without advice."""
     task_reward_weight: float = 0.0
     """The weight with which the game's own reward is added to the advisers', so that stalling pays less."""
 
@@ -32,3 +38,20 @@ class LectrSettings(MasksPart, TeachingSettings):
         self.require_range(0, math.inf, "task_reward_weight")
         if self.advice == "scripted" and self.worker:
             raise InputError("Scripts give actions, and a --worker takes sub-goals. Use --advice expert.")
+        if self.searches and len(self.expert.lessons) == 1:
+            raise InputError("With --teacher-reward area, advisers choose among experts. Give two --expert.lessons.")
+
+    @property
+    def searches(self) -> bool:
+        return self.teacher_reward == "area"
+
+    def switched_off(self) -> SwitchedOff:
+        yield from super().switched_off()
+        if self.searches:
+            yield "--teacher-reward gain or threshold", ("task_reward_weight", "probes", "fixed_probes")
+
+    def notes(self) -> Iterator[str]:
+        if len(self.expert.lessons) == 1 and self.student_seat is None:
+            yield "Both seats start as experts of one lesson. Give two --expert.lessons, or a --student-seat."
+        if self.teacher_reward != "threshold" and self.threshold_quantile != LectrSettings.threshold_quantile:
+            yield "--threshold-quantile has no effect without --teacher-reward threshold."

@@ -32,7 +32,7 @@ class Steps:
     live: Mask
     """False where a team's episode was already over, so that the step only fills its place."""
     advised: Mask
-    """Whether a student was told its action, where that is kept."""
+    """Whether the student was told its action. With two students, it has a column for each seat."""
     masks: Mask
     """Both seats' action masks, and then those of the next step. It has no columns if actions take no masks."""
 
@@ -85,6 +85,9 @@ class Sample(NamedTuple):
     live: Tensor
     advised: Tensor
     masks: Tensor | None = None
+
+    def was_advised(self, seat: int) -> Tensor:
+        return self.advised if self.advised.ndim == self.live.ndim else self.advised[..., seat]
 
     def allowed(self, seat: int, *, later: bool = False) -> Tensor | None:
         return None if self.masks is None else self.masks.chunk(4, -1)[2 * later + seat]

@@ -86,7 +86,15 @@ class Critic(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Both twins' values over `scale`: (2, members, batch). Inputs are all observations, then all actions."""
+        inputs = self.features(inputs)
         return self.twins.outputs(torch.cat([inputs, inputs])).view(2, *inputs.shape[:2])
+
+    def first(self, inputs: Tensor) -> Tensor:
+        """The first twin's alone: (members, batch)."""
+        return self.twins.outputs(self.features(inputs)).squeeze(-1)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return inputs
 
     def values(self, observations: Array, actions: Array) -> Array:
         """The first twin's values, in the rewards' units: (members, batch)."""

@@ -15,6 +15,9 @@ from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.replay.records import Array, Transitions
 from agent_client.saving import Stateful
 
+EAGERNESS = 0.3
+"""A linear teacher says yes to an output above minus this. So it starts out advising, and some perturbations do not."""
+
 
 class LinearTeacher(Team):
     """Wᵀ[x; 1], from W = 0."""

@@ -178,6 +178,8 @@ class TeachingSettings(ReplayPart, BaseSettings):
     search: SearchSettings = field(default_factory=SearchSettings)
     student_seat: int | None = None
     """The one seat, 0 or 1, that is advised, and starts each session knowing nothing. Left out: both are experts."""
+    student_imitation: float = 0.3
+    """The weight with which a student's actor also copies advice. With 0, advice is only off-policy data."""
     advice: Literal["learned", "none", "random", "constant", "expert", "scripted"] = "learned"
     """Learn a teacher; or, for comparison, give no advice, random advice, always the same advice, or what the teacher
     or the game's script would do in the student's place."""
@@ -193,7 +195,7 @@ class TeachingSettings(ReplayPart, BaseSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_range(1, math.inf, "rounds", "judged_episodes", "hidden", "period", "time_limit")
-        self.require_range(0, math.inf, "warmup_rounds")
+        self.require_range(0, math.inf, "warmup_rounds", "student_imitation")
         self.require_range(0, 1, "student_seat", "advice_share")
         self.require_rising("value_range")
         if self.searches and self.trains_teacher and self.num_envs % 2:
@@ -222,6 +224,11 @@ class TeachingSettings(ReplayPart, BaseSettings):
     def searches(self) -> bool:
         """Whether the teacher is linear and learns by evolution strategies, and not by TD3."""
         return False
+
+    @property
+    def reward_scale(self) -> float:
+        """From the game's units to a teacher's, in which the value range is 10 wide."""
+        return 10 / (self.value_range[1] - self.value_range[0])
 
     @property
     def teacher_gamma(self) -> float:

@@ -79,10 +79,11 @@ class Td3(Stateful):
                 outputs = actor.outputs(observations[seat])
                 replayed, actions[seat] = actions[seat], actor.head.squash(masked(outputs, sample.allowed(seat)), rng)
                 if self._imitation:
-                    terms.append(self._imitation * sample.advised * (actions[seat] - replayed).square().sum(-1))
+                    distance = (actions[seat] - replayed).square().sum(-1)
+                    terms.append(self._imitation * sample.was_advised(seat) * distance)
                 terms.append(self._settings.logit_penalty * outputs.square().mean(-1))
             inputs = torch.cat([sample.observations, *actions], -1)
-            terms.append(-self.team.critics[index].twins.outputs(inputs).squeeze(-1))
+            terms.append(-self.team.critics[index].first(inputs))
         return _total(terms, sample.live)
 
 

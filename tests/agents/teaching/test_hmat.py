@@ -190,3 +190,17 @@ def test_the_warm_start_imitates_the_expert_goal(hmat, start):
     actions = run.policy.teacher.actors[0].greedy(views)
     assert np.abs(actions[..., :2] - views[..., 30:32]).max() < 0.1 < np.abs(views[..., 30:32]).mean()
     assert actions[..., 3].all()
+
+
+@pytest.mark.parametrize("cost", [0.0, 0.5])
+def test_the_critic_values_the_sub_goal_that_is_carried_out_and_who_chose_it_only_at_a_price(hmat, start, cost):
+    critic = start(hmat(advice_cost=cost, shrinkage=2)).policy.teacher.critics[0]
+    view = torch.rand(1, 1, 39)
+    own, other, silent, advising = view[..., 28:30], torch.ones(1, 1, 2), *torch.eye(2)[:, None, None]
+
+    def value(what, when):
+        return critic(torch.cat([view, what, when], -1))[0].item()
+
+    assert value(own, silent) == value(other, silent) != value(other, advising)
+    assert (value(own, advising) == value(own, silent)) == (not cost)
+    assert critic.first(torch.cat([view, other, advising], -1)).item() == pytest.approx(value(other, advising) - 4)

@@ -47,9 +47,11 @@ def test_hmat_resumes_exactly(hmat, tmp_path, teacher, stop):
     assert_resumes_exactly(hmat(steps=60, budget=4, student_imitation=1, **teacher), tmp_path, stop=stop)
 
 
-@pytest.mark.parametrize("stop", [16, 32], ids=["calibrating", "advising"])
-def test_lectr_resumes_exactly(lectr, tmp_path, stop):
-    assert_resumes_exactly(lectr(steps=48), tmp_path, stop=stop)
+@pytest.mark.parametrize(("reward", "stop"), [("threshold", 16), ("gain", 32), ("area", 32)])
+def test_lectr_resumes_exactly(lectr, tmp_path, reward, stop):
+    settings = lectr(steps=48, teacher_reward="gain")
+    expert = replace(settings.expert, lessons=("frozen=left", "frozen=right"))
+    assert_resumes_exactly(replace(settings, expert=expert, teacher_reward=reward), tmp_path, stop=stop)
 
 
 def test_the_experts_training_resumes_exactly(hmat, tmp_path):
@@ -79,7 +81,7 @@ def test_a_saved_teacher_teaches_a_new_student_frozen(hmat, tmp_path):
 
 
 def test_a_teacher_that_has_learned_nothing_is_refused(lectr, tmp_path, caplog):
-    train(lectr(steps=1))
+    train(lectr(steps=1, teacher_reward="threshold"))
     assert "experts of one lesson" in caplog.text
     with pytest.raises(InputError, match="has not begun to learn"):
         train(lectr(run_dir=tmp_path / "other", teacher_run=tmp_path / "run"))
@@ -179,6 +181,7 @@ def test_experts_learn_the_corridor_and_scripted_advice_finds_the_other_end(lect
         ("hmat --env stepwire/BoxPush-v0 --search.lr 1", "ignored without --teacher-reward area"),
         ("hmat --env stepwire/BoxPush-v0 --encoder mlp", "hmat does not take --encoder. Its networks read flat"),
         ("lectr --env stepwire/Corridor-v0 --encoder=mlp", "lectr does not take --encoder. Its networks read flat"),
+        ("lectr --env stepwire/Corridor-v0 --teacher-reward area", "Give two --expert.lessons"),
         ("lectr --env stepwire/Corridor-v0 --value-range 1 0", "the lower first"),
         ("lectr --env stepwire/Corridor-v0 --teacher.gamma 2", "--teacher.gamma must be from 0 to 1"),
         ("lectr --env stepwire/Corridor-v0 --signed-log-reward", "lectr does not take --signed-log-reward"),
