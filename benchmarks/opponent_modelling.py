@@ -1,12 +1,13 @@
 """The figures of docs/maddpg.md and docs/lemol.md.
 
-    python benchmarks/opponent_modelling.py maddpg|forecasts|returns [--seeds 0 1 2] [--out FOLDER]
+    python benchmarks/opponent_modelling.py maddpg|forecasts|keep-away|rock-paper-scissors|tag [--seeds 0 1 2]
 
-Finished runs are kept in the folder and not made again.
+Finished runs are kept in --out, and not made again.
 """
 
 import argparse
 import functools
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,7 @@ from agent_client.training.scoring import score_run
 from env_service.wire.local_server import LocalServer
 
 KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS = "stepwire/KeepAway-v0", "mpe/simple_spread-v4", "stepwire/RockPaperScissors-v0"
+TAG = "stepwire/Tag-v0"
 ENOUGH = 10**9
 
 
@@ -119,7 +121,7 @@ PHASES = ({"passes": 6, "model_lr": 5e-3}, {"passes": 2, "model_lr": 1e-3})
 TUNED_ON = 16
 """So many of a run's first trajectories are never held out, because some served to choose the settings above."""
 FROZEN_HELD_OUT = 12
-SWAPPED = "full, with another trajectory's h"
+SWAPPED = "full, with another trajectory's memory"
 
 
 def archive_of(run):
@@ -150,7 +152,8 @@ def held_out(model, trajectories, swap=False):
 
 
 def fit(known, unknown, forecaster, seed):
-    settings, rng = replace(FITTING, forecaster=forecaster), np.random.default_rng(seed)
+    changes = {"forecaster": "full", "situations": 0} if forecaster == "no-habits" else {"forecaster": forecaster}
+    settings, rng = replace(FITTING, **changes), np.random.default_rng(seed)
     torch.manual_seed(seed)
     model = OpponentModel(settings, theirs=5, observed=8, ours=5)
     for phase in () if forecaster == "untrained" else PHASES:
@@ -169,7 +172,7 @@ def forecasts(bench):
         scores = found[attacker] = {}
         for seed in bench.seeds:
             archives = split(bench, seed)
-            for forecaster in ("full", "ablated", "clock", "cloning", "untrained"):
+            for forecaster in ("full", "no-habits", "ablated", "clock", "cloning", "untrained"):
                 name = f"fit-{attacker}-{forecaster}-{seed}-of-{'-'.join(map(str, bench.seeds))}"
                 result = bench.measure(name, functools.partial(fit, *archives, forecaster, seed))
                 scores.setdefault(forecaster, []).append(result["own"])
@@ -187,83 +190,115 @@ class Duel:
     """LeMOL's model is trained on one cycle of trajectories, then frozen and judged on new ones."""
 
     players: dict
-    model: dict
-    teaching: dict
+    episode_steps: int
     episodes: int
     trajectories: int
 
+    def settings(self, kind, seed, **changes):
+        steps = self.episodes * self.trajectories * self.episode_steps
+        return kind(**{**self.players, "seed": seed, "trajectory_episodes": self.episodes, "steps": steps, **changes})
 
+
+SMALL_PLAYERS = {"hidden": (32, 32), "num_envs": 16}
+SMALL_MODEL = {"in_episode": False, "summary_size": 16, "memory_size": 16, "chunk_episodes": 32}
+MODEL_TRAINING = {
+    "trajectory_episodes": 512,
+    "cycle_trajectories": 4,
+    "passes": 8,
+    "model_batch_size": 2,
+    "model_lr": 5e-3,
+}
 DUELS = {
     "rock-paper-scissors": Duel(
         {
+            **SMALL_PLAYERS,
             "env": ROCK_PAPER_SCISSORS,
             "env_args": ("show_moves=false",),
-            "hidden": (32, 32),
-            "batch_size": 64,
-            "num_envs": 16,
             "seat": "player_0",
+            "batch_size": 64,
         },
-        {"in_episode": False, "summary_size": 16, "memory_size": 16, "chunk_episodes": 32},
-        {"trajectory_episodes": 512, "cycle_trajectories": 6, "passes": 12, "model_lr": 5e-3},
+        episode_steps=10,
         episodes=2048,
         trajectories=3,
     ),
-    "keep-away": Duel(
-        {"env": KEEP_AWAY, "batch_size": 128, "num_envs": 32, "seat": "defender"},
-        {"chunk_episodes": 32},
-        {"trajectory_episodes": 384, "cycle_trajectories": 2, "passes": 8, "model_lr": 5e-3},
-        episodes=384,
-        trajectories=2,
+    "tag": Duel(
+        {**SMALL_PLAYERS, "env": TAG, "seat": "chaser", "batch_size": 128, "train_freq": 16, "gamma": 0.8},
+        episode_steps=20,
+        episodes=1024,
+        trajectories=3,
     ),
 }
 
 
-def duel_returns(bench, name, duel, seed):
-    """Our seat's mean return in training, after warm-up, by method; and the accuracy of LeMOL's forecasts."""
-    steps = duel.episodes * duel.trajectories * {KEEP_AWAY: 25, ROCK_PAPER_SCISSORS: 10}[duel.players["env"]]
-    common = {**duel.players, "seed": seed, "trajectory_episodes": duel.episodes, "steps": steps}
-    lemol = LemolSettings(**common, **duel.model)
-    # Another seed, so that the model has not met the opponents that judge it.
-    taught = bench.train(
-        f"{name}-model-{seed}", replace(lemol, **duel.teaching, cycles=1, steps=ENOUGH, seed=seed + 1000)
-    )
-    found = {}
-    for method, settings in {
-        "MADDPG": MaddpgSettings(**common),
-        "LeMOL": replace(lemol, opponent_model=taught, passes=0),
+def mean_in_training(bench, name, settings, key="return"):
+    """Over the episodes after warm-up."""
+    lines = read_history(bench.train(f"{name}-{settings.seed}", settings)).of_kind("episode")
+    after = [index % settings.trajectory_episodes >= settings.warmup_episodes for index in range(len(lines))]
+    return statistics.fmean(line[key] for line in itertools.compress(lines, after))
+
+
+def duel_arms(bench, name, duel, seed):
+    lemol = duel.settings(LemolSettings, seed, **SMALL_MODEL)
+
+    def trained(kind, **changes):
+        """On another seed, so that the model has not met the opponents that judge it."""
+        training = replace(lemol, **MODEL_TRAINING, **changes, cycles=1, steps=ENOUGH, seed=seed + 1000)
+        return replace(lemol, **changes, opponent_model=bench.train(f"{name}-{kind}-{seed}", training), passes=0)
+
+    return {
+        "MADDPG": duel.settings(MaddpgSettings, seed),
+        "No memory": trained("ablated-model", forecaster="ablated"),
+        "Paper": trained("paper-model", response="input", situations=0),
+        "LeMOL": trained("model"),
+        "Policy oracle": replace(lemol, forecaster="policy-oracle"),
         "Oracle": replace(lemol, forecaster="oracle"),
-    }.items():
-        lines = read_history(bench.train(f"{name}-{method.lower()}-{seed}", settings)).of_kind("episode")
-        lines = [line for index, line in enumerate(lines) if index % duel.episodes >= settings.warmup_episodes]
-        found[method] = statistics.fmean(line["return"] for line in lines)
-        if method == "LeMOL":
-            found["accuracy"] = statistics.fmean(line["forecast_accuracy"] for line in lines)
-    return found
+    }
 
 
-def returns(bench):
-    for name, duel in DUELS.items():
-        runs = [duel_returns(bench, name, duel, seed) for seed in bench.seeds]
-        scores = {key: np.array([run[key] for run in runs]) for key in runs[0]}
-        gains = {method: scores[method] - scores["MADDPG"] for method in ("LeMOL", "Oracle")}
-        rows = [
-            [one, interval(scores[one]), interval(gains[one]) if one in gains else ""] for one in ("MADDPG", *gains)
-        ]
-        print(f"\n{name}\n\n{table(['Our seat', 'Return', 'Gain'], rows)}")
-        print(f"LeMOL's forecasts were right in {interval(100 * scores['accuracy'], 0)}% of steps.")
-        if gains["Oracle"].mean() > margin(gains["Oracle"]):
-            print(f"Its share of the oracle's gain: {interval(100 * gains['LeMOL'] / gains['Oracle'], 0)}%")
+def duel_table(name, bench):
+    found = {}
+    for seed in bench.seeds:
+        for arm, settings in duel_arms(bench, name, DUELS[name], seed).items():
+            measure = functools.partial(mean_in_training, bench, f"{name}-{arm.lower().replace(' ', '-')}", settings)
+            found.setdefault(arm, []).append((measure(), np.nan if arm == "MADDPG" else measure("forecast_accuracy")))
+    returns, accuracy = ({arm: np.array(runs)[:, column] for arm, runs in found.items()} for column in (0, 1))
+    gains = {arm: values - returns["MADDPG"] for arm, values in returns.items()}
+    rows = [["MADDPG", interval(returns["MADDPG"]), "", "", ""]]
+    for arm in list(found)[1:]:
+        shares = 100 * gains[arm] / gains["Oracle"], 100 * accuracy[arm]
+        rows.append([arm, interval(returns[arm]), interval(gains[arm]), *(f"{interval(one, 0)}%" for one in shares)])
+    print(table(["Our seat", "Return", "Gain", "Share of the oracle's", "Forecasts right"], rows))
+
+
+def keep_away(bench):
+    """Why an oracle gains so little there: its gain with either actor, in short runs and in long ones."""
+    rows = []
+    for episodes, trajectories in (384, 2), (3072, 1):
+        duel = Duel(
+            {"env": KEEP_AWAY, "batch_size": 128, "num_envs": 32, "seat": "defender"}, 25, episodes, trajectories
+        )
+
+        def scores(name, kind, duel=duel, **changes):
+            runs = (duel.settings(kind, seed, **changes) for seed in bench.seeds)
+            return np.array([mean_in_training(bench, f"keep-away-{duel.episodes}-{name}", run) for run in runs])
+
+        plain = scores("maddpg", MaddpgSettings)
+        gains = [scores(one, LemolSettings, forecaster="oracle", response=one) - plain for one in ("input", "payoffs")]
+        blind = scores("blind", LemolSettings, forecaster="oracle", oracle_accuracy=1 / 5) - plain
+        rows.append([episodes, interval(plain), *map(interval, (*gains, blind))])
+    print(table(["Episodes", "MADDPG", "Oracle, as input", "Oracle, by payoffs", "Random forecasts, by payoffs"], rows))
 
 
 def main():
-    parts = {part.__name__: part for part in (maddpg, forecasts, returns)}
+    parts = {"maddpg": maddpg, "forecasts": forecasts, "keep-away": keep_away}
+    parts |= {name: functools.partial(duel_table, name) for name in DUELS}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/opponent_modelling"))
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    with LocalServer("--allow", KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS) as server:
+    with LocalServer("--allow", KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS, TAG) as server:
         bench = Bench(arguments.out.resolve(), server.address, arguments.seeds)
         parts[arguments.part](bench)
     print(f"\n{sum(bench.cpu_seconds.values()) / 60:.1f} CPU-minutes in the client")

@@ -20,6 +20,7 @@ register_parallel("stepwire/KeepAway-v0", "env_service.games.keep_away:KeepAwayE
 register_parallel("stepwire/BoxPush-v0", "env_service.games.box_push:BoxPushEnv")
 register_parallel("stepwire/RockPaperScissors-v0", "env_service.games.rock_paper_scissors:RockPaperScissorsEnv")
 register_parallel("stepwire/Corridor-v0", "env_service.games.corridor:CorridorEnv")
+register_parallel("stepwire/Tag-v0", "env_service.games.tag:TagEnv")
 
 # PettingZoo's registry has no counterpart of `vector_entry_point`.
 PARALLEL_VECTOR_ENTRY_POINTS = {
@@ -27,4 +28,5 @@ PARALLEL_VECTOR_ENTRY_POINTS = {
     "stepwire/BoxPush-v0": "env_service.games.box_push:BoxPushVectorEnv",
     "stepwire/RockPaperScissors-v0": "env_service.games.rock_paper_scissors:RockPaperScissorsVectorEnv",
     "stepwire/Corridor-v0": "env_service.games.corridor:CorridorVectorEnv",
+    "stepwire/Tag-v0": "env_service.games.tag:TagVectorEnv",
 }

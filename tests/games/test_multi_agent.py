@@ -22,6 +22,7 @@ every_game = pytest.mark.parametrize(
         (BOX_PUSH, {"boxes": 2}),
         ("stepwire/RockPaperScissors-v0", {}),
         ("stepwire/Corridor-v0", {"start": "anywhere"}),
+        ("stepwire/Tag-v0", {}),
     ],
 )
 make = partial(pettingzoo.make, "parallel")

@@ -32,11 +32,11 @@ class Lemol(Maddpg[LemolSettings]):
                 f"lemol forecasts Discrete actions, or with --simplex a Box from 0 to 1, but those of {opponent.name} "
                 f"are {opponent.task.action_space}. Use maddpg."
             )
-        if settings.forecaster != "oracle":
+        if not settings.has_oracle:
             return ModelForecaster(settings, seat, opponent, self.device)
         if not opponent.has_actor:
             raise InputError(f"The oracle reads the opponent's actor, and a {opponent.role} {opponent.name} has none.")
-        return Oracle(seat, opponent, settings.oracle_accuracy)
+        return Oracle(settings, seat, opponent)
 
     def make_actor(self, task: Task, policy: Team, rng: np.random.Generator) -> Actor:
         assert policy.forecaster is not None
@@ -54,7 +54,11 @@ class Lemol(Maddpg[LemolSettings]):
             run = read(source)
             if "model" not in (run["policy"].get("forecaster") or {}):
                 raise InputError(f"{source} has no opponent model. Name a run of lemol, and not one of its oracle.")
-            load_fitting(forecaster.model, run["policy"]["forecaster"]["model"], source, "the opponent model")
+            saved = run["policy"]["forecaster"]["model"]
+            if (habits := forecaster.model.habits) and "habits.log_weight" not in saved:
+                habits.silence()  # So the model forecasts as it did.
+                saved = {**saved, **habits.state_dict(prefix="habits.")}
+            load_fitting(forecaster.model, saved, source, "the opponent model")
             forecaster.forget()
 
     def blocks_collection(self, learner: LemolLearner | MaddpgLearner) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from agent_client.agents.lemol.archive import Trajectory
-from agent_client.agents.lemol.model import OpponentModel, h_of
+from agent_client.agents.lemol.model import OpponentModel
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Recall(NamedTuple):
 def recall(model: OpponentModel, chunk: Chunk, carry: Carry | None) -> Recall:
     """Run the learning LSTM through a chunk. Without a `carry` it starts from (h₀, c₀)."""
     count, episodes, _ = chunk.mask.shape
-    memory = carry.memory if carry else model.first_memory.expand(count, -1)
-    first, lengths = h_of(memory)[:, None], chunk.mask.sum(dim=2)
+    memory = carry.memory if carry else model.blank_memory().expand(count, -1)
+    first, lengths = model.readable(memory)[:, None], chunk.mask.sum(dim=2)
     rows = torch.arange(count, device=memory.device)[:, None]
     if not model.remembers:
         states, h = first.expand(-1, episodes + 1, -1), first[:, None].expand(*chunk.mask.shape, -1)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from agent_client.agents.lemol.archive import Trajectory
 from agent_client.agents.lemol.chunks import Chunk
-from agent_client.agents.lemol.model import OpponentModel, h_of
+from agent_client.agents.lemol.model import OpponentModel
 from agent_client.agents.lemol.settings import LemolSettings
 from agent_client.agents.maddpg.lineup import Seat
 from agent_client.replay.records import Array
@@ -15,10 +15,12 @@ from agent_client.saving import State, Stateful
 
 class ModelForecaster(Stateful):
     saved = ("model", "memory", "episodes")
+    reads_draw = False
 
     def __init__(self, settings: LemolSettings, seat: Seat, opponent: Seat, device: torch.device) -> None:
         self.seat = seat
         self.opponent = opponent
+        self.temperature = settings.payoff_temperature
         self.model = OpponentModel(settings, opponent.actions.size, seat.observation_size, seat.actions.size).to(device)
         self._chunk = settings.chunk_episodes
         self._device = device
@@ -31,14 +33,14 @@ class ModelForecaster(Stateful):
     def __call__(
         self, observations: Tensor, state: Tensor, coming: Tensor | None, rng: np.random.Generator, *, fresh: bool
     ) -> tuple[Tensor, Tensor]:
-        memory, episodes = (self.model.first_memory, 0) if fresh else (self.memory, self.episodes)
-        recalled = self.model.recalled(h_of(memory), torch.tensor([episodes], device=self._device))
+        memory, episodes = (self.model.blank_memory(), 0) if fresh else (self.memory, self.episodes)
+        recalled = self.model.recalled(self.model.readable(memory), torch.tensor([episodes], device=self._device))
         logits, state = self.model(observations[:, None], state, recalled.expand(len(observations), 1, -1))
         return logits[:, 0].T.softmax(dim=0).T, state
 
     def forget(self) -> None:
         """Meet a new opponent."""
-        self.memory = self.model.first_memory.detach().clone()
+        self.memory = self.model.blank_memory().detach()
         self.episodes = 0
 
     @torch.no_grad()
@@ -55,7 +57,7 @@ class ModelForecaster(Stateful):
 
     def reread(self, trajectory: Trajectory) -> None:
         """Rebuild the memory of a trajectory, after training has changed what a memory means."""
-        self.memory = self.model.first_memory.detach().clone()
+        self.memory = self.model.blank_memory().detach()
         self._read(trajectory)
 
     def load_state_dict(self, state: State, /) -> None:
@@ -73,12 +75,14 @@ class ModelForecaster(Stateful):
 
 
 class Oracle(Stateful):
-    """Gives the opponent's true action with the probability `accuracy`, and otherwise one of the others."""
+    """Gives the opponent's true action, or its probabilities, in the share `oracle_accuracy` of steps, else rotated."""
 
-    def __init__(self, seat: Seat, opponent: Seat, accuracy: float) -> None:
+    def __init__(self, settings: LemolSettings, seat: Seat, opponent: Seat) -> None:
         self.seat = seat
         self.opponent = opponent
-        self._accuracy = accuracy
+        self.reads_draw = settings.forecaster == "oracle"
+        self.temperature = settings.payoff_temperature
+        self._accuracy = settings.oracle_accuracy
 
     def start(self, count: int) -> Tensor:
         return torch.zeros(count, 0)

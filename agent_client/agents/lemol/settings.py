@@ -26,10 +26,16 @@ class LemolSettings(TeamSettings):
     """End after this many cycles, if --steps has not ended the run."""
     simplex: bool = True
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
-    forecaster: Literal["full", "ablated", "clock", "cloning", "untrained", "oracle"] = "full"
-    """The model; it without h; with the episode's number for h; an MLP; it never trained; or the true action."""
+    forecaster: Literal["full", "ablated", "clock", "cloning", "untrained", "oracle", "policy-oracle"] = "full"
+    """What forecasts the opponent: the model; it without memory of past episodes; with the episode's number for that
+    memory; an MLP; the model untrained; the opponent's true action; or its true probabilities."""
     oracle_accuracy: float = 1.0
     """The share of steps in which the oracle is right."""
+    response: Literal["payoffs", "input"] = "payoffs"
+    """How our actor takes the forecast: as weights on its estimated payoffs; or as an input, as in the paper and for
+    Box actions."""
+    temperature: float = 0.03
+    """With --response payoffs, actions are drawn by a softmax of their payoffs over this, in units of reward."""
     opponent_model: Path | None = None
     """Start from the model of this run. With --passes 0 it stays as it is."""
     form: Literal["episode", "step"] = "episode"
@@ -40,6 +46,8 @@ class LemolSettings(TeamSettings):
     """The width, each way, of the LSTM that summarises an episode."""
     memory_size: int = 64
     """The width of the learning LSTM."""
+    situations: int = 32
+    """Kinds of observation for which the model counts the opponent's recent actions. 0 gives the paper's model."""
     in_episode_size: int = 32
     """The width of the in-episode LSTM."""
     model_hidden: tuple[int, ...] = (64, 64)
@@ -71,12 +79,12 @@ class LemolSettings(TeamSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_positive("model_lr", "triplet_decay")
+        self.require_positive("model_lr", "triplet_decay", "temperature")
         self.require_range(1, math.inf, "cycle_trajectories", "cycles", "summary_size", "memory_size", "model_hidden")
         self.require_range(
             1, math.inf, "in_episode_size", "model_batch_size", "archive_size", "triplet_near", "triplet_far"
         )
-        self.require_range(0, math.inf, "passes", "triplet_weight")
+        self.require_range(0, math.inf, "passes", "triplet_weight", "situations")
         self.require_range(0, 1, "oracle_accuracy")
         if self.chunk_episodes < self.slots:  # A chunk's forecasts may reach back into the chunk before, no further.
             raise InputError(f"--chunk-episodes must be at least --num-envs, {self.slots}, not {self.chunk_episodes}.")
@@ -85,17 +93,27 @@ class LemolSettings(TeamSettings):
             raise InputError(
                 f"A triplet spans {span} episodes, so --chunk-episodes and a trajectory after its warm-up need as many."
             )
-        if self.forecaster == "oracle" and not self.centralised:
+        if self.has_oracle and not self.centralised:
             raise InputError("The oracle reads the opponent's actor, so it must be centralised and hold both seats.")
-        if self.forecaster == "oracle" and self.opponent_model is not None:
+        if self.has_oracle and self.opponent_model is not None:
             raise InputError("The oracle has no use for an --opponent-model.")
 
     def switched_off(self) -> SwitchedOff:
         yield from super().switched_off()
         if not self.triplet:
             yield "--triplet", ("triplet_weight", "triplet_decay", "triplet_near", "triplet_far")
-        if self.forecaster != "oracle":
+        if not self.has_oracle:
             yield "--forecaster oracle", ("oracle_accuracy",)
+        if self.response != "payoffs":
+            yield "--response payoffs", ("temperature",)
+
+    @property
+    def has_oracle(self) -> bool:
+        return self.forecaster in ("oracle", "policy-oracle")
+
+    @property
+    def payoff_temperature(self) -> float | None:
+        return self.temperature if self.response == "payoffs" else None
 
     @property
     def slots(self) -> int:

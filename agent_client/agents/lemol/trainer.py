@@ -57,7 +57,7 @@ class ModelTrainer(Stateful):
         count, episodes, _ = chunk.mask.shape
         if settings.triplet and model.remembers and episodes >= settings.triplet_far + settings.triplet_near:
             triplets = draw_triplets(count, episodes, settings.triplet_near, settings.triplet_far, self._rng)
-            triplet = triplet_loss(states, triplets)
+            triplet = triplet_loss(states[..., : model.h_size], triplets)
             loss = loss + triplet_weight(settings.triplet_weight, settings.triplet_decay, self._chunk) * triplet
             statistics["triplet_loss"] = triplet.item()
         self._optimiser.minimise(loss)

@@ -14,6 +14,10 @@ class Forecaster(Saveable, Protocol):
 
     seat: Seat
     opponent: Seat
+    reads_draw: bool
+    """Whether `coming` is the action that the opponent has drawn, and not its probabilities."""
+    temperature: float | None
+    """That of the `PayoffActor` of `seat`. With None, or Box actions, the forecast is an input of an ordinary actor."""
 
     def start(self, count: int) -> Tensor:
         """The in-episode state before an episode's first observation: (count, size)."""

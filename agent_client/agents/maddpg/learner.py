@@ -72,13 +72,16 @@ class MaddpgLearner(Stateful):
         rows, later = (torch.as_tensor(x, device=team.device) for x in (batch.observations, batch.next_observations))
         actions, next_masks = tensor(batch.actions), forbidding(batch.next_context.get("masks"))
         next_actions: dict[Seat, Tensor] = {}
-        next_forecast = None
+        next_forecast = coming = None
         for seat in team.in_turn([seat for seat in team.seats if any(seat in one.targeted for one in self.players)]):
             if forecaster is not None and seat is forecaster.seat:
                 own, state = seat.numbers(later), tensor(batch.next_context["state"])
-                next_forecast, _ = forecaster(own, state, next_actions.get(forecaster.opponent), self._rng, fresh=False)
+                next_forecast, _ = forecaster(own, state, coming, self._rng, fresh=False)
             z = team.logits(seat, later, next_forecast, self._targets.network if seat.role == "learning" else None)
-            next_actions[seat] = seat.actions.sample(masked(z, seat.allowed(next_masks)), self._rng)
+            z = masked(z, seat.allowed(next_masks))
+            next_actions[seat] = seat.actions.sample(z, self._rng)
+            if forecaster is not None and seat is forecaster.opponent:
+                coming = next_actions[seat] if forecaster.reads_draw else z.softmax(dim=1)
         return Sample(
             observations=rows,
             masks=forbidding(batch.context.get("masks")),

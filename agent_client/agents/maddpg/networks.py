@@ -15,10 +15,10 @@ _IMAGE_FEATURES = 50
 class SeatActor(nn.Sequential):
     """A seat's observations, and any forecast, to z."""
 
-    def __init__(self, seat: Seat, forecast: int, hidden: Sequence[int]) -> None:
+    def __init__(self, seat: Seat, forecast: int, hidden: Sequence[int], outputs: int | None = None) -> None:
         encoder = _encoder_of(seat)
         inputs = seat.observation_size if encoder is None else encoder.size
-        layers = list(ActorNetwork(inputs + forecast, seat.actions.size, hidden).layers)
+        layers = list(ActorNetwork(inputs + forecast, outputs or seat.actions.size, hidden).layers)
         super().__init__(*layers)
         self._layers = layers
         self.encoder = encoder
@@ -29,6 +29,27 @@ class SeatActor(nn.Sequential):
         for layer in self._layers:
             x = layer(x)
         return x
+
+
+class PayoffActor(SeatActor):
+    """Estimates each action's advantage against each of the opponent's. z is their mean under the forecast.
+
+    So it answers a forecast that it has never seen. An actor that takes the forecast as an input saturates on those
+    of the opponent's first habit, and then has no gradient with which to follow a change.
+    """
+
+    def __init__(self, seat: Seat, theirs: int, hidden: Sequence[int], temperature: float) -> None:
+        super().__init__(seat, 0, hidden, seat.actions.size * theirs)
+        self._temperature = temperature
+
+    def advantages(self, states: Tensor, forecast: Tensor) -> Tensor:
+        """(batch, our actions)."""
+        payoffs = super().forward(states).unflatten(1, (-1, forecast.shape[1]))
+        return (payoffs * forecast[:, None]).sum(dim=2)
+
+    def forward(self, states: Tensor, forecast: Tensor | None = None) -> Tensor:
+        assert forecast is not None
+        return self.advantages(states, forecast) / self._temperature
 
 
 class SeatCritic(Critics):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from agent_client.agents.maddpg.lineup import Seat
-from agent_client.agents.maddpg.networks import SeatCritic
+from agent_client.agents.maddpg.networks import PayoffActor, SeatCritic
 from agent_client.agents.maddpg.policy import Team
 from agent_client.agents.masks import masked
 from agent_client.agents.networks import Target
@@ -94,13 +94,30 @@ class Player(Stateful):
         q = self._q(self.critic, s, sample.actions)
         loss = self._critic_optimiser.minimise(weights @ (q - self.targets(sample)).square())
 
-        z = self._team.logits(seat, sample.observations, sample.forecast)
-        a = seat.actions.sample(masked(z, seat.allowed(sample.masks)), rng)
-        chosen = self._q(self.critic, s.detach(), {**sample.actions, seat: a})
-        self._actor_optimiser.minimise(weights @ (settings.logit_penalty * z.square().mean(dim=1) - chosen))
+        self._actor_optimiser.minimise(weights @ self.actor_losses(sample, s.detach(), rng))
 
         self._target.follow(settings.tau)
         return loss, weights @ q.detach()
+
+    def actor_losses(self, sample: Sample, s: Tensor, rng: np.random.Generator) -> Tensor:
+        """For each row: −Q at a drawn action, or a `PayoffActor`'s squared error. `s` is what the critic encodes."""
+        seat, team = self.seat, self._team
+        if isinstance(actor := team.actors[str(seat.index)], PayoffActor):
+            return self._payoff_errors(actor, sample, s, rng)
+        z = team.logits(seat, sample.observations, sample.forecast)
+        a = seat.actions.sample(masked(z, seat.allowed(sample.masks)), rng)
+        chosen = self._q(self.critic, s, {**sample.actions, seat: a})
+        return team.settings.logit_penalty * z.square().mean(dim=1) - chosen
+
+    def _payoff_errors(self, actor: PayoffActor, sample: Sample, s: Tensor, rng: np.random.Generator) -> Tensor:
+        """Against Q(o, a, b) less its mean over a, for every a of ours and one b at random."""
+        seat, (opponent,) = self.seat, (other for other in self._watched if other is not self.seat)
+        count, size = len(s), seat.actions.size
+        b = torch.as_tensor(opponent.actions.random(count, rng), device=s.device)
+        with torch.no_grad():
+            every = {seat: torch.eye(size, device=s.device).repeat_interleave(count, 0), opponent: b.repeat(size, 1)}
+            q = self._q(self.critic, s.repeat(size, 1), every).view(size, count).T
+        return (actor.advantages(seat.states(sample.observations), b) - q + q.mean(1, keepdim=True)).square().mean(1)
 
     def _q(self, critic: SeatCritic, s: Tensor, actions: Mapping[Seat, Tensor]) -> Tensor:
         q: Tensor = critic(s, torch.cat([actions[seat] for seat in self._watched], dim=1))

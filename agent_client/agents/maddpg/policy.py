@@ -13,7 +13,7 @@ from agent_client.agents.features import joined_bytes
 from agent_client.agents.maddpg.actions import Choice
 from agent_client.agents.maddpg.forecast import Forecaster
 from agent_client.agents.maddpg.lineup import Seat
-from agent_client.agents.maddpg.networks import SeatActor
+from agent_client.agents.maddpg.networks import PayoffActor, SeatActor
 from agent_client.agents.maddpg.scripts import Scripts
 from agent_client.agents.maddpg.settings import TeamSettings
 from agent_client.agents.masks import masked, random_choices
@@ -82,8 +82,12 @@ class Team(Stateful):
         return self.forecaster is not None and self.forecaster.seat is seat
 
     def new_actor(self, seat: Seat) -> nn.Module:
-        forecast = self.forecaster.opponent.actions.size if self.forecaster and self.forecasts(seat) else 0
-        return SeatActor(seat, forecast, self.settings.hidden)
+        forecaster, hidden = self.forecaster, self.settings.hidden
+        if forecaster is None or forecaster.seat is not seat:
+            return SeatActor(seat, 0, hidden)
+        if forecaster.temperature is None or not isinstance(seat.actions, Choice):
+            return SeatActor(seat, forecaster.opponent.actions.size, hidden)
+        return PayoffActor(seat, forecaster.opponent.actions.size, hidden, forecaster.temperature)
 
     def logits(self, seat: Seat, rows: Tensor, forecast: Tensor | None, actors: nn.ModuleDict | None = None) -> Tensor:
         """z, by the team's own actors unless others are given."""
@@ -123,10 +127,12 @@ class Play(Stateful):
         team, forecaster = self._team, self._team.forecaster
         inputs = torch.as_tensor(rows, device=team.device)
         vectors: dict[Seat, Array] = {}
+        policies: dict[Seat, Array] = {}
         for seat in self._seats:
             forecast, allowed = None, seat.allowed(masks)
             if forecaster is not None and seat is forecaster.seat:
-                forecast = self._forecast(forecaster, inputs, first, vectors.get(forecaster.opponent), mode)
+                coming = (vectors | policies).get(forecaster.opponent)
+                forecast = self._forecast(forecaster, inputs, first, coming, mode)
             if seat.role == "scripted":
                 scripts = self._scripts[self._scripted.index(seat)]
                 vectors[seat] = seat.actions.decode(scripts(seat.numbers(inputs).cpu().numpy(), first))
@@ -139,6 +145,8 @@ class Play(Stateful):
                 z = masked(team.logits(seat, inputs, forecast), allowed)
                 chosen = seat.actions.greedy(z) if mode == "greedy" else seat.actions.explore(z, self._rng)
                 vectors[seat] = chosen.cpu().numpy()
+                if forecaster is not None and not forecaster.reads_draw:
+                    policies[seat] = z.softmax(dim=1).cpu().numpy()
         return {seat.name: seat.actions.encode(vector) for seat, vector in vectors.items()}
 
     def _forecast(self, forecaster: Forecaster, rows: Tensor, first: Mask, coming: Array | None, mode: Mode) -> Tensor:

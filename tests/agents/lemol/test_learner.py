@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from agent_client.agents.lemol.settings import LemolSettings
+from agent_client.agents.maddpg.policy import Play
 from agent_client.errors import InputError
 from tests.agents.maddpg.tables import made_up, parts, weights
 
@@ -31,7 +32,7 @@ def test_b_in_the_target_is_the_opponent_s_target_actor_or_a_fresh_forecast(vari
     (us, them), player = team.seats, learner._players.players[0]
 
     ours, state = sample.next_observations[:, :2], torch.as_tensor(batch.next_context["state"])
-    h = team.forecaster.memory[:, :64]
+    h = team.forecaster.model.readable(team.forecaster.memory)
     assert h.any()
     fresh = team.forecaster.model(ours[:, None], state, h.expand(16, 1, -1))[0][:, 0].softmax(1)
     assert torch.allclose(sample.next_forecast, fresh)
@@ -57,6 +58,29 @@ def test_the_model_changes_only_between_cycles(forecaster, trains):
         changes.append(not torch.equal(before, weights(model)))
     assert changes == [False, False, False, trains] * 2
     assert [len(one.lengths) for one in learner.archive.trajectories] == [6, 6, 6]
+
+
+def test_the_payoff_actor_learns_the_best_reply_to_a_forecast_that_it_has_never_seen():
+    team, learner = parts(LemolSettings, hidden=(32,), lr=0.01, gamma=0, batch_size=64, forecaster="oracle")
+    new = made_up(400)
+    ours, theirs = new.actions[:, :3].argmax(1), new.actions[:, 3:].argmax(1)
+    won = np.array([0.0, 1, -1])[(ours - theirs) % 3]  # Rock, paper, scissors.
+    extras, state = {**new.extras, "forecast": np.full((400, 3), 1 / 3, np.float32)}, {"state": np.zeros((400, 0))}
+    learner.add(replace(new, rewards=np.c_[won, -won], extras=extras, context=state, next_context=state))
+    for _ in range(150):
+        learner.update(0)
+    forecasts = torch.tensor([[1, 0, 0], [0, 1, 0], [0.55, 0.45, 0]])
+    z = team.logits(team.seats[0], torch.zeros(3, 6), forecasts).detach().numpy()
+    assert 0.03 * z == pytest.approx(np.array([[0, 1, -1], [-1, 0, 1], [-0.45, 0.55, -0.1]]), abs=0.25)
+
+
+@pytest.mark.parametrize("forecaster", ["oracle", "policy-oracle"])
+def test_one_oracle_reads_the_drawn_action_and_the_other_only_its_probabilities(forecaster):
+    team, _ = parts(LemolSettings, forecaster=forecaster)
+    play, rows = Play(team, team.seats, 50, np.random.default_rng(0)), made_up(50).observations
+    drawn = play.choose(rows, np.ones(50, bool), "explore")["them"]
+    probabilities = team.logits(team.seats[1], torch.from_numpy(rows), None).softmax(1).detach()
+    assert np.allclose(play.forecast, np.eye(3)[drawn] if forecaster == "oracle" else probabilities)
 
 
 def test_only_the_oracle_reads_the_coming_action_and_it_is_as_accurate_as_it_is_told():

@@ -93,7 +93,7 @@ def test_forecasts_depend_on_neither_the_chunk_size_nor_the_padding(form):
 def test_a_summary_reads_its_episode_both_ways():
     _, model = make()
     events = torch.randn(1, 5, EVENT)
-    summary = model.summarise(events, torch.tensor([3]))[0]
+    summary = model.summarise(events, torch.tensor([3]))[0, :16]
     expected = model.forwards(events[:, :3])[0][0, -1], model.backwards(events[:, :3].flip(1))[0][0, -1]
     assert torch.allclose(summary, torch.cat(expected), atol=1e-6)
 
@@ -109,6 +109,36 @@ def test_the_first_states_are_trained_by_the_first_chunk_alone(form):
         gradients = torch.autograd.grad(total, [model.first_memory, model.first_state], materialize_grads=True)
         reached.append([bool(gradient.all()) for gradient in gradients])
     assert reached == [[True, True], [False, True]]
+
+
+def test_counts_fade_by_the_episode_and_are_added_to_the_prior_of_their_own_situation():
+    habits = make()[1].habits
+    habits._situations = lambda observations: torch.eye(32)[observations[..., 0].long()]
+    habits.retention.data.zero_(), habits.log_weight.data.zero_()
+    seen, played = torch.tensor([[0.0, 0, 1], [1, 1, 0]])[..., None], torch.eye(3)[torch.tensor([[0, 0, 1], [2, 2, 1]])]
+    counts = habits.count(seen, played, torch.tensor([[True, True, True], [True, True, False]]))
+    tables = habits.accumulate(counts[None], torch.zeros(1, 96))[0]
+    assert tables[:, :6].tolist() == [[2, 0, 0, 0, 1, 0], [1, 0, 0, 0, 0.5, 2]]
+    revised = habits.revise(torch.zeros(3, 3), torch.arange(3.0)[:, None], tables[-1].expand(3, -1))
+    assert revised.exp().detach().numpy() == pytest.approx(np.array([[2, 1, 1], [1, 1.5, 3], [1, 1, 1]]))
+
+
+@pytest.mark.parametrize(("situations", "learns"), [(32, True), (0, False)])
+def test_the_counts_follow_habits_that_depend_on_the_state_after_two_opponents(situations, learns):
+    def opponent(seed):
+        one = made_up(seed, episodes=16)
+        places = np.random.default_rng(seed).integers(2, size=len(one.events))
+        one.events[:, :5] = np.hstack([np.eye(3)[(seed + places) % 3], np.eye(2)[places]])
+        return one
+
+    settings, model = make(16, passes=10, model_lr=0.01, situations=situations, in_episode=False)
+    trainer = ModelTrainer(settings, model, np.random.default_rng(0))
+    trainer.plan(2)
+    while trainer.remaining:
+        trainer.update([opponent(0), opponent(1)])
+    new = opponent(2)
+    right = forecasts(model, [new]).argmax(1).numpy() == new.events[:, :3].argmax(1)
+    assert (right[-30:].mean() > 0.9) == learns
 
 
 def test_cross_entropy_is_masked_and_soft_or_hard():
@@ -152,7 +182,7 @@ def test_passes_cover_the_archive_and_the_short_tail(replacement):
 
 
 @pytest.mark.parametrize(
-    ("changes", "learns"), [({}, True), ({"form": "step"}, True), ({"forecaster": "clock"}, False)]
+    ("changes", "learns"), [({"situations": 0}, True), ({"form": "step"}, True), ({"forecaster": "clock"}, False)]
 )
 def test_only_a_model_with_h_picks_up_a_new_opponent_s_habit(changes, learns):
     settings, model = make(passes=40, model_lr=0.02, **changes)

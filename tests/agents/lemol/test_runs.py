@@ -64,7 +64,7 @@ def test_forecasts_in_play_equal_those_read_in_chunks(small, tmp_path, changes):
     "changes",
     [
         {"triplet": True, "triplet_near": 1, "triplet_far": 2, "variant": "decentralised", "eval_episodes": 2},
-        {"form": "step", "replacement": True, "seat": "attacker", "in_episode": False},
+        {"form": "step", "response": "input", "replacement": True, "seat": "attacker", "in_episode": False},
         {"forecaster": "oracle", "oracle_accuracy": 0.5},
     ],
     ids=["triplet", "step form", "oracle"],
@@ -101,10 +101,20 @@ def test_a_model_is_reused_and_its_first_run_is_then_not_needed(small, tmp_path)
     assert score_run(second, 2, 0)["episodes"] == 2
 
 
-def test_the_oracle_wins_rock_paper_scissors(small, tmp_path):
+def test_a_model_without_counts_forecasts_as_it_did_in_a_run_that_has_them(small, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    train(small(run_dir=old, cycles=1, situations=0))
+    train(small(run_dir=new, opponent_model=old, passes=0, steps=36))
+    chunk = Chunk.cut([Trajectory(**saved(new, "learner")["learner"]["archive"]["trajectories"][0])], 0, 9, "cpu")
+    models = [read_trained(run, False, lambda settings: settings).policy.forecaster.model for run in (old, new)]
+    assert torch.allclose(*(forecast_logits(model, chunk, recall(model, chunk, None).recalled) for model in models))
+
+
+@pytest.mark.parametrize("response", ["payoffs", "input"])
+def test_the_oracle_wins_rock_paper_scissors(small, tmp_path, response):
     sizes = {"num_envs": 32, "warmup_episodes": 32, "trajectory_episodes": 256, "chunk_episodes": 32, "steps": 2560}
     players = {"players": ("player_1=frozen",), "hidden": (32,), "batch_size": 64, "train_freq": 16, "gamma": 0}
-    train(small(env=ROCK_PAPER_SCISSORS, env_args=(), forecaster="oracle", **sizes, **players))
+    train(small(env=ROCK_PAPER_SCISSORS, env_args=(), forecaster="oracle", response=response, **sizes, **players))
     last = read_history(tmp_path / "run").of_kind("episode")[-32:]
     assert np.mean([line["return"] for line in last]) > 7  # Of 10, against an opponent that plays all but at random.
     assert {(line["forecast_accuracy"], line["forecast_cross_entropy"]) for line in last} == {(1, 0)}
