@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test oldest frameworks engines sweep lint bench bench-godot stubs dashboards tools images check-install clean
 
-demo: .venv/train.stamp  ## Train with and without demonstrations on one server, and write a report
+demo: .venv/train.stamp  ## Train with and without demonstrations, through the death of a server
 	$(BIN)/agent-client demo
 
 # The tests start hundreds of processes. Where Python may not write bytecode, each would compile the source again.

@@ -20,7 +20,7 @@ install() { # ENVIRONMENT REQUIREMENT
 
 demo() { # ENVIRONMENT
     timeout 600 "$1/bin/agent-client" demo --steps 400 --episodes 2 --run-dir "$1-demo"
-    [[ -s $1-demo/report.html && -s $1-demo/guided.gif ]] || fail "the demo left no report or no GIF"
+    [[ -s $1-demo/report.html && -s $1-demo/demo.gif ]] || fail "the demo left no report or no GIF"
     echo "ok: the demo runs from the $1 install"
 }
 

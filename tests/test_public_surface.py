@@ -15,6 +15,7 @@ from env_service.cli import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES += [*sorted((ROOT / "benchmarks").rglob("*.md")), ROOT / "tests/sweep/README.md"]
 
 NAMES = {
     "agent_client": """
@@ -36,7 +37,7 @@ NAMES = {
         SwitchedOff Target Task Transitions choice_sizes copy_into find_masks linear make_encoder masked mlp
         ExportablePolicy nest parts_of random_choices register register_encoder transitions_of
     """,
-    "agent_client.imagination": "ImaginationSettings LinearGaussianModel TimeBuffer",
+    "agent_client.imagination": "DynamicsSettings ImaginationSettings LinearGaussianModel TimeBuffer",
     "agent_client.sb3": "MetricsCallback RemoteVecEnv VecPotentialShaping make_atari_env make_vec_env",
     "agent_client.shaping": """
         ActionAdvice Advice AdviceSettings Follower NearestDemonstration PotentialSettings PotentialShaping
@@ -91,7 +92,7 @@ def headings(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
         path, _, anchor = link.partition("#")

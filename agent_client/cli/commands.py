@@ -116,13 +116,13 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class Demo:
-    """Start a server, record a scripted player, train one agent with those demonstrations and one without, compare."""
+    """Train one agent with demonstrations and one without on two servers, kill one server, and compare."""
 
-    env: str = "MountainCar-v0"
-    """A game with Discrete actions and a scripted demonstrator, such as stepwire/Lane-v0."""
+    env: str = "stepwire/Lane-v0"
+    """A game with Discrete actions and a scripted demonstrator, such as MountainCar-v0."""
     run_dir: Path | None = None
     """The folder for the recording, both runs, the report and the GIF. Left out: a new one under runs/."""
-    steps: int = 80_000
+    steps: int = 30_000
     """Environment steps for each agent."""
     episodes: int = 100
     """Greedy episodes behind each score."""
@@ -133,6 +133,6 @@ class Demo:
         if self.steps < 1 or self.episodes < 1 or self.seed < 0:
             raise InputError("--steps and --episodes must be at least 1, and --seed at least 0.")
         require_train_extra(*TRAIN_MODULES)
-        from agent_client.cli.demo import run_demo
+        from agent_client.cli.demo.story import run_demo
 
         run_demo(**vars(self))

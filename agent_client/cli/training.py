@@ -11,6 +11,7 @@ import tyro
 from agent_client.agents.registry import find, offered
 from agent_client.agents.settings import BaseSettings
 from agent_client.cli import choose
+from agent_client.cli.help_groups import grouped
 from agent_client.errors import InputError
 from agent_client.extras import require_train_extra
 from agent_client.importing import import_modules
@@ -54,9 +55,10 @@ def parse_settings(
     kind.refuse_absent(word[2:].partition("=")[0] for word in arguments if word.startswith("--"))
     both: Any = tuple[Annotated[kind, tyro.conf.arg(name="")], Annotated[starting, tyro.conf.arg(name="")]]
     defaults = read_config(found.config, kind) if found.config else kind(), starting()
-    settings, start = tyro.cli(
-        both, prog=f"{prog} {arguments[0]}", description=_summary(kind), args=arguments[1:], default=defaults
-    )
+    about: dict[str, Any] = {"prog": f"{prog} {arguments[0]}", "description": _summary(kind)}
+    if {"-h", "--help"} & set(arguments):
+        tyro.cli(grouped(*defaults), args=["--help"], **about)
+    settings, start = tyro.cli(both, args=arguments[1:], default=defaults, **about)
     return settings, start
 
 

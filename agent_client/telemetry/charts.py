@@ -28,6 +28,8 @@ class Series:
     curves: Sequence[Curve]
     index: int
     """Chooses the colour, and once those run out the dashes."""
+    recoveries: Sequence[int] = ()
+    """The steps by which a run had lost a server and gone on."""
 
 
 def band(curves: Sequence[Curve]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -51,6 +53,12 @@ def curves_svg(series: Sequence[Series], references: Mapping[str, float], *, lar
             axes.plot(steps, median, color=colour, linestyle=dashes, linewidth=2 if large else 1.4, marker=marker, ms=4)
             if len(one.curves) > 1:
                 axes.fill_between(steps, low, high, color=colour, alpha=0.16, linewidth=0, gid=f"band-{one.index}")
+    for one in series:
+        for step in one.recoveries:
+            axes.axvline(step, color=style_of(one.index)[0], linestyle=":", linewidth=1.2, gid=f"recovery-{one.index}")
+        if one.recoveries:
+            at = {"xycoords": ("data", "axes fraction"), "xytext": (4, 12 * one.index), "textcoords": "offset points"}
+            axes.annotate("server lost", (one.recoveries[0], 0.03), color=style_of(one.index)[0], fontsize=9, **at)  # type: ignore[arg-type]
     for name, value in references.items():
         axes.axhline(value, color=_INK, linestyle=(0, (4, 3)), linewidth=1)
         place = {"xycoords": ("axes fraction", "data"), "xytext": (4, 0), "textcoords": "offset points"}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
 
@@ -15,6 +16,7 @@ from agent_client.telemetry.run_log import read_history, runs_in
 from env_service.wire.files import atomic_write
 
 _SWITCHING_EPISODES = 40
+_MOST_MARKS = 50
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d232a; background: #fff; max-width: 1100px; margin: 2rem auto;
        padding: 0 1rem }
@@ -49,8 +51,13 @@ def write_report(run_dirs: Iterable[Path], out: Path, references: Mapping[str, f
 
 
 def _section(env: str, groups: Sequence[Group], references: Mapping[str, float]) -> Iterator[str]:
+    recoveries = [_recoveries(group) for group in groups]
+
     def chart(title: str, about: str, kind: str, key: str, *, large: bool = False) -> str:
-        series = [Series([run.curve(kind, key) for run in group.runs], index) for index, group in enumerate(groups)]
+        series = [
+            Series([run.curve(kind, key) for run in group.runs], index, recoveries[index] if large else ())
+            for index, group in enumerate(groups)
+        ]
         if not any(curve for one in series for curve in one.curves):
             return ""
         svg = curves_svg(series, references if large else {}, large=large)
@@ -62,6 +69,8 @@ def _section(env: str, groups: Sequence[Group], references: Mapping[str, float])
     about = "Mean return of greedy episodes."
     if any(len(group.runs) > 1 for group in groups):
         about += " Over seeds, a line is the median and a band goes from the lowest to the highest."
+    if any(recoveries):
+        about += " A dotted line marks where a run lost a server or a worker, and went on."
     yield chart("Evaluation return", about, "evaluation", "mean_return", large=True)
     yield '<div class="grid">'
     runs = [run for group in groups for run in group.runs]
@@ -80,6 +89,12 @@ def _section(env: str, groups: Sequence[Group], references: Mapping[str, float])
         lines += [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in group.settings.items()]
         text = escape("\n".join(lines))
         yield f"<details><summary>{escape(group.label)}</summary><pre>{text}</pre></details>"
+
+
+def _recoveries(group: Group) -> list[int]:
+    """The first logged steps at which a run's count of recoveries had risen."""
+    curves = ([(0, 0.0), *run.curve("statistics", "recoveries")] for run in group.runs)
+    return [step for curve in curves for (_, before), (step, after) in pairwise(curve) if after > before][:_MOST_MARKS]
 
 
 def _row(index: int, group: Group) -> str:

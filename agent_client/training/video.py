@@ -25,7 +25,8 @@ _HOLD_MS = 1000
 class Reel:
     """Holds at most MAX_FRAMES, by dropping every second one whenever it is full."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_side: int = MAX_SIDE) -> None:
+        self._max_side = max_side
         self._frames: list[Image.Image] = []
         self._stride = 1
         self._seen = 0
@@ -37,7 +38,7 @@ class Reel:
             image = Image.fromarray(self._as_bytes(render())).convert("RGB")
             if (factor := MIN_SIDE // max(image.size)) > 1:
                 image = image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)
-            image.thumbnail((MAX_SIDE, MAX_SIDE))
+            image.thumbnail((self._max_side, self._max_side))
             self._frames.append(image.quantize(128, Image.Quantize.FASTOCTREE))
             if len(self._frames) > MAX_FRAMES:
                 self._frames, self._stride = self._frames[::2], self._stride * 2

@@ -2,12 +2,16 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
 from agent_client.agents.registry import ALGORITHMS
-from agent_client.cli import COMMANDS
+from agent_client.cli import COMMANDS, dispatch
+from agent_client.cli.demo.twin import TwinCheck
+from agent_client.env_settings import EnvSettings
+from agent_client.errors import StepwireError
 from agent_client.extras import TRAIN_MODULES
 from tests.training.helpers import cli
 
@@ -88,13 +92,35 @@ def test_a_missing_extra_says_which_line_to_run(monkeypatch, capsys, command):
 
 def test_the_demo_tells_its_whole_story(tmp_path, capsys):
     assert cli("demo", "--run-dir", tmp_path, "--steps", 16, "--episodes", 2) == 0
-    scores = dict(re.findall(r"  (\w.*?) +(-\d+\.\d)\n", capsys.readouterr().out))
+    out, err = capsys.readouterr()
+    assert "Killing the server" in err
+    assert "all 1,360 steps of 4 remote environments equalled local ones" in out
+    scores = dict(re.findall(r"  (\w.*?) +(\d+\.\d+)\n", out))
     assert list(scores) == ["scripted demonstrator", "DQN with demonstrations", "DQN without demonstrations"]
-    assert float(scores["scripted demonstrator"]) > float(scores["DQN without demonstrations"]) == -200
+    assert float(scores["scripted demonstrator"]) > float(scores["DQN without demonstrations"]) + 50
     page = (tmp_path / "report.html").read_text()
-    assert all(label in page for label in ("dqn, demos from recording<", "dqn, no demos<", "scripted player"))
-    with Image.open(tmp_path / "guided.gif") as video:
-        assert video.n_frames > 20
+    assert all(label in page for label in ("dqn, demos from recording<", "dqn, no demos<", "scripted demonstrator"))
+    with Image.open(tmp_path / "demo.gif") as video:
+        assert (video.n_frames > 20, video.width) == (True, 3 * 390)
+
+
+def test_the_demos_check_fails_if_a_step_differs_or_no_server_was_lost(server):
+    with closing(TwinCheck(EnvSettings(env="CartPole-v1", server=server), seed=0)) as twin:
+        twin.play()
+        with pytest.raises(StepwireError, match="shown nothing"):
+            twin.verdict()
+        twin._local.set_attr("gravity", 9.81)
+        with pytest.raises(StepwireError, match="differ from the local ones"):
+            twin.play()
+
+
+def test_help_has_the_common_flags_first_and_the_defaults_of_a_settings_file(tmp_path, capsys):
+    (tmp_path / "s.toml").write_text("lr = 0.125")
+    with pytest.raises(SystemExit):
+        dispatch(["train", "dqn", "--config", str(tmp_path / "s.toml"), "--help"])
+    first, learning, *_ = capsys.readouterr().out.split("╭")[1:]
+    assert all(flag in first for flag in ("--env ", "--steps", "--demos ", "--server", "--seeds"))
+    assert "0.125" in learning
 
 
 @pytest.mark.parametrize("command", ["eval", "resume", "report"])

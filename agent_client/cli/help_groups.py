@@ -1,0 +1,66 @@
+"""An algorithm's `--help` in groups, with the common flags first.
+
+tyro draws a box for each nested dataclass, and settings are flat. So for the help alone, each group is a subclass of
+the settings in which all other fields are suppressed.
+"""
+
+from collections.abc import Collection
+from dataclasses import field, fields, is_dataclass, make_dataclass
+from typing import Annotated, Any
+
+import tyro
+
+_COMMON = ("env", "env_args", "imports", "server", "steps", "seed", "run_dir", "num_envs", "demos", "device")
+_GROUPS = {
+    "environment": ("wrappers", "batched", "reward_weights", "signed_log_reward", "schedule"),
+    "evaluation and logging": (
+        *("eval_every", "eval_episodes", "checkpoint_every", "loggers", "video_every"),
+        *("metrics_port", "metrics_host"),
+    ),
+    "actor": ("actors", "synchronous", "weights_every", "queue_size"),
+    "connection": ("connection",),
+}
+_OF_DEMONSTRATIONS = (
+    "demo",
+    "clone_",
+    "margin",
+    "pretrain_",
+    "advice_fade",
+    "caught_up",
+    "q_filter",
+    "relative_advice",
+)
+
+
+def grouped(settings: Any, start: Any) -> Any:
+    """A class whose help is that of `settings` and `start`, with their values as its defaults."""
+    names = [item.name for item in fields(settings) if not item.name.startswith("_")]
+    groups: dict[str, list[str]] = {title: [] for title in ("common", "learning", "demonstration", *_GROUPS, "nested")}
+    for name in names:
+        groups[_group_of(name, settings)].append(name)
+    unnamed = tyro.conf.arg(name="")
+    parts: list[tuple[str, Any]] = [("common", Annotated[_only(settings, groups.pop("common")), unnamed])]
+    parts.append(("start", Annotated[_only(start, [item.name for item in fields(start)]), unnamed]))
+    for index, (title, members) in enumerate(groups.items()):
+        named = (unnamed,) if title == "nested" else (tyro.conf.arg(name=title), tyro.conf.OmitArgPrefixes)
+        if members:
+            parts.append((f"group{index}", Annotated[(_only(settings, members), *named)]))
+    return make_dataclass("Help", parts)
+
+
+def _group_of(name: str, settings: Any) -> str:
+    if name in _COMMON:
+        return "common"
+    if title := next((title for title, members in _GROUPS.items() if name in members), None):
+        return title
+    if is_dataclass(getattr(settings, name)):
+        return "nested"
+    return "demonstration" if name.startswith(_OF_DEMONSTRATIONS) else "learning"
+
+
+def _only(settings: Any, names: Collection[str]) -> Any:
+    hidden = [item.name for item in fields(settings) if item.name not in names]
+    suppressed = [(name, Annotated[Any, tyro.conf.Suppress], field(default=None)) for name in hidden]
+    return make_dataclass(
+        "Group", suppressed, bases=(type(settings),), frozen=True, kw_only=True, namespace={"__doc__": " "}
+    )
