@@ -1,5 +1,7 @@
 import io
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -52,21 +54,26 @@ def test_what_a_front_can_do_follows_from_the_costs_of_a_round_trip():
     assert report.fleet(16, **costs) == pytest.approx((32, 500, 50, 8))
 
 
+def both_pages():
+    return page.MANUAL.read_text() + page.DETAILS.read_text()
+
+
 @pytest.fixture
 def write(tmp_path, monkeypatch):
-    """Runs the command on an emptied copy of the page, with every contender at one rate. Gives the page's text."""
-    text = page.PAGE.read_text()
+    """Runs the command on emptied copies of the pages, with every contender at one rate. Gives their text."""
+    for name in ("MANUAL", "DETAILS"):
+        monkeypatch.setattr(page, name, Path(shutil.copy(getattr(page, name), tmp_path)))
     for heading in report.HEADERS:
+        text = page.path_of(heading).read_text()
         start, end = page.find(text, heading).span(1)
-        text = text[:start] + "".join(text[start:end].splitlines(keepends=True)[:2]) + text[end:]
-    monkeypatch.setattr(page, "PAGE", tmp_path / "performance.md")
+        header = "".join(text[start:end].splitlines(keepends=True)[:2])
+        page.path_of(heading).write_text(text[:start] + header + text[end:])
     monkeypatch.setattr(bench, "PEERS_PYTHON", tmp_path)
-    page.PAGE.write_text(text)
 
     def run(rate, *arguments):
         monkeypatch.setattr(bench, "race", lambda entries, *_: results_of(entries, [[rate]] * len(entries)))
         bench.main([*arguments, "--write"])
-        return page.PAGE.read_text()
+        return both_pages()
 
     return run
 
@@ -75,16 +82,16 @@ def test_writing_some_rows_keeps_the_others_and_the_prose(write):
     def prose(text):
         return [line for line in text.splitlines() if not line.startswith("|")]
 
-    before = page.PAGE.read_text()
+    before = both_pages()
     write(1, "replay", "sleep")
     after = write(2, "replay", "cartpole-1")
 
-    assert [(line[0], line[2].split()[0]) for line in page.read(after, "Rates")[1] if line[0]] == [
+    assert [(line[0], line[2].split()[0]) for line in page.read("Rates")[1] if line[0]] == [
         (ROWS["cartpole-1"].title, "2"),
         (ROWS["sleep"].title, "1"),
         (ROWS["replay"].title, "2"),
     ]
-    assert [line[1] for line in page.read(after, "Stepping")[1]] == ["OpenEnv", "dm_env_rpc", "AsyncVectorEnv"]
+    assert [line[1] for line in page.read("Stepping")[1]] == ["OpenEnv", "dm_env_rpc", "AsyncVectorEnv"]
     assert prose(after) == prose(before)
     assert "| Peer | How it is used |" in after
 
@@ -94,13 +101,11 @@ def test_figures_of_two_set_ups_are_not_mixed(write):
 
     with pytest.raises(InputError, match="Run every row"):
         write(2, "sleep", "--repeats", "1")
-    assert page.PAGE.read_text() == before
+    assert both_pages() == before
 
 
-def test_the_page_has_the_columns_that_are_measured():
-    text = page.PAGE.read_text()
-
-    assert {heading: page.read(text, heading)[0] for heading in report.HEADERS} == report.HEADERS
+def test_the_pages_have_the_columns_that_are_measured():
+    assert {heading: page.read(heading)[0] for heading in report.HEADERS} == report.HEADERS
 
 
 def test_our_side_of_a_row_runs_and_is_timed_only_once_it_is_spread():

@@ -1,4 +1,4 @@
-"""Races stepwire against its peers, and prints the tables of docs/performance.md.
+"""Races stepwire against its peers, and prints the tables of docs/performance.md and benchmarks/speed/README.md.
 
 make bench [ARGS="pong replay --write"]
 """
@@ -13,7 +13,6 @@ from benchmarks.speed import page, report
 from benchmarks.speed.race import PEERS_PYTHON, race
 from benchmarks.speed.rows import ROWS
 from env_service.wire.errors import InputError
-from env_service.wire.files import atomic_write
 
 NAMES = [*ROWS, *report.SECTIONS]
 
@@ -23,7 +22,7 @@ def parse(arguments):
     parser.add_argument("names", nargs="*", default=NAMES, metavar="ROW", help=f"Of: {', '.join(NAMES)}. Default: all.")
     parser.add_argument("--repeats", type=int, default=7, help="Turns of each contender.")
     parser.add_argument("--seconds", type=float, default=0.3, help="The length of a turn.")
-    parser.add_argument("--write", action="store_true", help="Also put the figures in docs/performance.md.")
+    parser.add_argument("--write", action="store_true", help="Also put the figures in those two pages.")
     options = parser.parse_args(arguments)
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"No row is called {', '.join(sorted(unknown))}. Choose from {', '.join(NAMES)}.")
@@ -35,13 +34,12 @@ def parse(arguments):
     return options
 
 
-def check_page(method, names):
-    """The page must have every table, and figures that stay on it must have been measured as the new ones are."""
-    text = page.PAGE.read_text()
-    lines = {heading: page.read(text, heading)[1] for heading in report.HEADERS}
+def check_pages(method, names):
+    """The pages must have every table, and figures that stay there must have been measured as the new ones are."""
+    lines = {heading: page.read(heading)[1] for heading in report.HEADERS}
     if set(names) != set(NAMES) and lines["Method"] not in ([], method):
         raise InputError(
-            f"The page's other figures are from another set-up ({', '.join(lines['Method'][0])}). Run every row."
+            f"The pages' other figures are from another set-up ({', '.join(lines['Method'][0])}). Run every row."
         )
 
 
@@ -55,7 +53,7 @@ def main(arguments=None):
     options = parse(arguments)
     tables, finished, failed = report.method(options.repeats, options.seconds), [], []
     if options.write:
-        check_page(tables["Method"], options.names)
+        check_pages(tables["Method"], options.names)
     for name in dict.fromkeys(options.names):
         start = time.monotonic()
         try:
@@ -70,10 +68,8 @@ def main(arguments=None):
         if tables.get(heading):
             print(f"## {heading}\n\n{table(header, tables[heading])}\n")
     if options.write and finished:
-        check_page(tables["Method"], finished)
-        text = page.updated(page.PAGE.read_text(), tables)
-        with atomic_write(page.PAGE) as file:
-            file.write(text.encode())
+        check_pages(tables["Method"], finished)
+        page.write(tables)
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}")
 

@@ -1,4 +1,4 @@
-"""Reads and replaces the generated tables of docs/performance.md. Each is the first table under its heading."""
+"""Reads and replaces the generated tables. Each is the first table under its heading, in one of two pages."""
 
 import re
 
@@ -7,20 +7,30 @@ from benchmarks.speed.race import ROOT
 from benchmarks.speed.report import HEADERS
 from benchmarks.speed.rows import ROWS
 from env_service.wire.errors import InputError
+from env_service.wire.files import atomic_write
 
-PAGE = ROOT / "docs/performance.md"
+MANUAL = ROOT / "docs/performance.md"
+DETAILS = ROOT / "benchmarks/speed/README.md"
+IN_MANUAL = {"Stepping", "Learning", "Method"}
 SHARED = {"Rates", *(row.heading for row in ROWS.values())}  # Many rows write to these.
+
+
+def path_of(heading):
+    return MANUAL if heading in IN_MANUAL else DETAILS
 
 
 def find(text, heading):
     found = re.search(rf"^#+ {re.escape(heading)}\n(?:(?![#|]).*\n)*((?:\|.*\n)+)", text, re.M)
     if not found:
-        raise InputError(f'{PAGE.name} has no table under a heading "{heading}". Put one there, if only its header.')
+        raise InputError(
+            f'{path_of(heading)} has no table under a heading "{heading}". Put one there, if only its header.'
+        )
     return found
 
 
-def read(text, heading):
+def read(heading):
     """The header, and the lines."""
+    text = path_of(heading).read_text()
     header, _, *lines = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in find(text, heading)[1].splitlines()
     )
@@ -36,13 +46,17 @@ def _by_title(lines):
     return groups
 
 
-def updated(text, tables):
-    """`text` with the lines of `tables` in place. Rows that were not run keep theirs."""
+def write(tables):
+    """Put the lines of `tables` in place. Rows that were not run keep theirs."""
+    texts = {path: path.read_text() for path in (MANUAL, DETAILS)}
     for heading, lines in tables.items():
         if heading in SHARED:
-            header, old = read(text, heading)
+            header, old = read(heading)
             groups = _by_title(old if header == HEADERS[heading] else []) | _by_title(lines)
             lines = [line for row in ROWS.values() for line in groups.get(row.title, [])]
+        text = texts[path := path_of(heading)]
         start, end = find(text, heading).span(1)
-        text = f"{text[:start]}{table(HEADERS[heading], lines)}\n{text[end:]}"
-    return text
+        texts[path] = f"{text[:start]}{table(HEADERS[heading], lines)}\n{text[end:]}"
+    for path, text in texts.items():
+        with atomic_write(path) as file:
+            file.write(text.encode())

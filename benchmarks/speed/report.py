@@ -1,4 +1,4 @@
-"""The tables of docs/performance.md. Each function gives lines, by the heading under which their table stands."""
+"""The benchmark's tables. Each function gives lines, by the heading under which their table stands."""
 
 import math
 import platform
