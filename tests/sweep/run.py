@@ -1,6 +1,6 @@
 """Compares other people's environments with their local twins, before and after kills: `make sweep`.
 
-It fails if one is wrong, if too few are exact, or if the table in docs/recovery.md says something else.
+It fails if one is wrong, if too few are exact, or if the table in tests/sweep/README.md says something else.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from tests.sweep.families import FAMILIES
 
 LEAST_EXACT = 0.95
 SECONDS_PER_ID = 240
-PAGE = ROOT / "docs/recovery.md"
+PAGE = ROOT / "tests/sweep/README.md"
 TABLE = re.compile(r"^\| Family \|.*\n(\|.*\n)*", re.MULTILINE)
 
 
@@ -40,7 +40,7 @@ class Settings:
     ids: str = "*"
     """A glob of the ids to sweep."""
     write: bool = False
-    """Write the table into the manual."""
+    """Write the table into tests/sweep/README.md."""
 
 
 class Verdict(NamedTuple):
@@ -167,7 +167,7 @@ def main():
         with atomic_write(PAGE) as file:
             file.write(page.encode())
     elif found not in PAGE.read_text():
-        sys.exit("The table in docs/recovery.md is out of date. Run `make sweep ARGS=--write`.")
+        sys.exit("The table in tests/sweep/README.md is out of date. Run `make sweep ARGS=--write`.")
 
 
 if __name__ == "__main__":
