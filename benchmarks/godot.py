@@ -2,8 +2,9 @@
 
     make bench-godot
 
-Each figure is the median of several rounds, in which the two take turns. godot-rl drives several instances as its
-Stable-Baselines3 wrapper does: it sends every action, reads every answer, and stacks the results.
+It prints the table of benchmarks/godot.md. Each figure is the median of several rounds, in which the two take turns.
+godot-rl drives several instances as its Stable-Baselines3 wrapper does: it sends every action, reads every answer, and
+stacks the results.
 """
 
 import contextlib
