@@ -14,10 +14,18 @@ PAGE = (ROOT / "docs/metrics.md").read_text()
 ALERTS = yaml.safe_load((ROOT / "monitoring/alerts.yml").read_text())["groups"][0]["rules"]
 
 
+def kind_of(name):
+    """By the rule that the page gives."""
+    if name.endswith("_total"):
+        return "counter"
+    return "histogram" if name.endswith("_duration_seconds") else "gauge"
+
+
 def documented():
     """Each metric's type and labels. The labels that every metric of a client has are left out."""
-    rows = re.findall(r"^\| `(stepwire_\w+)(?:{(.+)})?` \| (\w+) \| \S.+ \|$", PAGE, re.MULTILINE)
-    return {name: (kind, set(re.findall(r"\w+", labels))) for name, labels, kind in rows}
+    first_cells = " ".join(re.findall(r"^\| (`stepwire_[^|]+) \| \S.+ \|$", PAGE, re.MULTILINE))
+    listed = re.findall(r"`(stepwire_\w+)(?:{([^}]+)})?`", first_cells)
+    return {name: (kind_of(name), set(re.findall(r"\w+", labels))) for name, labels in listed}
 
 
 def test_the_page_lists_exactly_the_metrics_that_exist():
