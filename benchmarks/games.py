@@ -1,4 +1,4 @@
-"""The figures of docs/games.md: what scripts score in the built-in games."""
+"""The figures of benchmarks/games.md: what scripts score in the built-in games."""
 
 import itertools
 from functools import partial
