@@ -5,7 +5,7 @@
 
 `returns` keeps finished runs in the output folder, and skips them. `speed` takes turns between the sides in short runs,
 and needs a quiet machine. Stable-Baselines3 steps its environments in its own process. We step ours on a server on
-the same machine. Both have one torch thread.
+the same machine. Both have one torch thread. The tables are in benchmarks/README.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What a replay of pixels costs in memory, at each checkpoint and on resuming: the figures of docs/runs.md.
+"""What a replay of pixels costs in memory, at each checkpoint and on resuming: the figures of benchmarks/README.md.
 
     python -m benchmarks.checkpoints [--scale 0.2] [--code OTHER_CHECKOUT]
 

@@ -1,4 +1,4 @@
-"""The figures of docs/demonstrations.md and docs/shaping.md.
+"""The scripts' returns, and the cost of shaping and of reading a recording: the figures of benchmarks/README.md.
 
 OPENBLAS_NUM_THREADS=1 python benchmarks/demonstrations.py [scores] [speed] [reading]
 """

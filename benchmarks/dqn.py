@@ -1,9 +1,9 @@
-"""DQN with and without demonstrations, against a real server: the tables and the picture of docs/dqn-results.md.
+"""DQN with and without demonstrations, against a real server: the tables of benchmarks/README.md.
 
     python benchmarks/dqn.py [GAME or GAME/ARM ...] [--seeds 5 6 7 8 9] [--out DIR] [--picture FILE]
 
 Finished runs are kept in the output folder and skipped. Each is `agent-client train dqn` with the defaults, but for
-the arguments below.
+the arguments below. `--picture` draws the learning curves of docs/dqn.md.
 """
 
 import argparse

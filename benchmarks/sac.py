@@ -1,4 +1,4 @@
-"""SAC on Hopper-v5 beside Stable-Baselines3's, and with demonstrations: the table of docs/sac.md.
+"""SAC on Hopper-v5 beside Stable-Baselines3's, and with demonstrations: the table of benchmarks/README.md.
 
     python benchmarks/sac.py [sb3] [ours] [demos] [--seeds 0 1 2] [--out DIR]
 
