@@ -89,7 +89,7 @@ class EnsembleImagination(Imagination):
         members, size = self._dynamics.members, self._dynamics.batch_size
         self.model.fit_scales(self._draw(_SCALE_SAMPLE))
         for _ in range(updates):
-            steps = ModelBatch(*(part.unflatten(0, (members, size)) for part in self._draw(members * size)))
+            steps = ModelBatch(*(torch.unflatten(part, 0, (members, size)) for part in self._draw(members * size)))
             self._optimiser.minimise(self.model.loss(steps))
 
     def _draw(self, count: int) -> ModelBatch:

@@ -116,7 +116,7 @@ class AreaSessions(LectrSessions):
             masks = None if (allowed := self.own_masks(seat)) is None else np.stack([allowed] * lessons)
             decisions = expert.greedy(np.stack([own[:, seat]] * lessons), masks)
             proposals.append(decisions[outputs[:, seat, 2:].argmax(-1), np.arange(self.teams)])
-        return (outputs[..., :2] > -EAGERNESS).all(-1).T, proposals
+        return (np.min(outputs[..., :2], -1) > -EAGERNESS).T, proposals
 
     def end_round(self, unadvised: Array) -> tuple[Array, None]:
         """Whole sessions are the records of a search."""

@@ -43,7 +43,7 @@ class Habits(nn.Module):
 
     def revise(self, logits: Tensor, observations: Tensor, tables: Tensor) -> Tensor:
         """Add each situation's counts to exp(`logits`), which are thus the pseudo-counts of a Dirichlet prior."""
-        rows = tables.unflatten(-1, (-1, logits.shape[-1]))
+        rows = torch.unflatten(tables, -1, (-1, logits.shape[-1]))
         counts = (self._situations(observations)[..., None] * rows).sum(-2)
         return torch.logaddexp(logits, self.log_weight + (counts + 1e-8).log())
 

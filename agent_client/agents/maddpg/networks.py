@@ -44,7 +44,7 @@ class PayoffActor(SeatActor):
 
     def advantages(self, states: Tensor, forecast: Tensor) -> Tensor:
         """(batch, our actions)."""
-        payoffs = super().forward(states).unflatten(1, (-1, forecast.shape[1]))
+        payoffs = super().forward(states).view(len(states), -1, forecast.shape[1])
         return (payoffs * forecast[:, None]).sum(dim=2)
 
     def forward(self, states: Tensor, forecast: Tensor | None = None) -> Tensor:

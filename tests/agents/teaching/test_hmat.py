@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import agent_client
 from agent_client.agents.hmat.view import Viewer
 from agent_client.agents.teaching.networks import Team
 from agent_client.agents.teaching.ranges import Clipping, normalised
@@ -156,12 +157,10 @@ def test_constant_advice_is_the_middle(hmat, start):
         ({"budget": 4}, "cannot learn to save"),
     ],
 )
-def test_settings_that_need_the_papers_rewards_are_pointed_out(hmat, start, caplog, changes, note):
-    plain = partial(hmat, teacher={})
-    start(plain())
-    start(plain(teacher_reward="gain", **changes))
-    assert note not in caplog.text
-    start(plain(**changes))
+def test_settings_that_need_the_papers_rewards_are_pointed_out(hmat, caplog, changes, note):
+    plain = partial(hmat, teacher={}, steps=1)
+    assert [*plain().notes(), *plain(teacher_reward="gain", **changes).notes()] == []
+    agent_client.train(plain(**changes))
     assert note in caplog.text
 
 

@@ -98,7 +98,7 @@ def test_a_linear_adviser_gives_the_action_of_the_expert_that_it_scores_highest(
     observations[:, [0, 15]] = [
         [1, -1],
         [-1, 1],
-    ]  # Each seat's first value chooses the lesson, and says whether to ask.
+    ]  # Picks a seat's lesson, and whether it asks.
     run.policy.teacher.weights[0] = torch.tensor([1, 0, 0, 1])
     advised, proposals = run.source.learned_advice(observations, None)
     assert advised.tolist() == [[True, False], [False, True]]
