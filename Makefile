@@ -39,10 +39,10 @@ lint: .venv/dev.stamp .venv-oldest/stamp  ## Check style, types, import directio
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables of docs/performance.md. ARGS=--write puts them there
+bench: .venv/dev.stamp .venv-peers/stamp  ## Race the peers, and print the tables. ARGS=--write puts them in docs/performance.md and benchmarks/speed/README.md
 	@$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-godot: .venv/godot-rl.stamp  ## Race the godot-rl package, and print the table of docs/external-games.md
+bench-godot: .venv/godot-rl.stamp  ## Race the godot-rl package, and print the table of benchmarks/godot.md
 	@$(WITH_GODOT_RL) -m benchmarks.godot
 
 stubs: .venv-oldest/stamp  ## Regenerate env_service/wire/v1 from protos/

@@ -12,7 +12,7 @@ from agent_client.errors import InputError
 from agent_client.importing import import_modules
 from agent_client.remote.connection import Connection
 from agent_client.validation import Checked
-from env_service.wire.flags import parse_argument, parse_wrapper
+from env_service.common.flags import parse_argument, parse_wrapper
 
 if TYPE_CHECKING:
     import gymnasium

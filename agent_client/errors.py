@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from env_service.common.files import WriteError as WriteError
 from env_service.wire.errors import AccessDenied as AccessDenied
 from env_service.wire.errors import EncodeError as EncodeError
 from env_service.wire.errors import EpisodeLost as EpisodeLost
@@ -11,7 +12,6 @@ from env_service.wire.errors import PlayerMissing as PlayerMissing
 from env_service.wire.errors import ProtocolError as ProtocolError
 from env_service.wire.errors import ServerUnavailable as ServerUnavailable
 from env_service.wire.errors import StepwireError as StepwireError
-from env_service.wire.files import WriteError as WriteError
 
 
 class RemoteError(StepwireError):

@@ -15,7 +15,7 @@ from agent_client.remote import factory
 from agent_client.remote.connection import Connection
 from agent_client.remote.listing import list_offers
 from agent_client.telemetry.client_metrics import automatic_metrics
-from env_service.wire.offers import LISTED_FIELDS, listed_fields
+from env_service.common.offers import LISTED_FIELDS, listed_fields
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict
 

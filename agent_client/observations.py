@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from env_service.wire.stand_ins import OpaqueSpace
 
 
-class Part(NamedTuple):
+class ObservationPart(NamedTuple):
     """A space within Dicts and Tuples."""
 
     keys: tuple[Any, ...]
@@ -34,13 +34,13 @@ class Part(NamedTuple):
         return functools.reduce(operator.getitem, self.keys, observations)
 
 
-def parts_of(space: Space[Any], keys: tuple[Any, ...] = ()) -> Iterator[Part]:
+def parts_of(space: Space[Any], keys: tuple[Any, ...] = ()) -> Iterator[ObservationPart]:
     """In the order in which `gymnasium.spaces.flatten` joins them."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from parts_of(inner, (*keys, key))
     else:
-        yield Part(keys, space)
+        yield ObservationPart(keys, space)
 
 
 def nest(space: Space[Any], leaf: Callable[[tuple[Any, ...]], Any], *keys: Any) -> Any:
@@ -52,5 +52,5 @@ def nest(space: Space[Any], leaf: Callable[[tuple[Any, ...]], Any], *keys: Any) 
     return leaf(keys)
 
 
-def read_parts(space: Space[Any]) -> list[Part]:
+def read_parts(space: Space[Any]) -> list[ObservationPart]:
     return [part for part in parts_of(space) if not part.left_out]

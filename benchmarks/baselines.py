@@ -31,7 +31,7 @@ from torch import nn
 
 import agent_client
 from agent_client.cli.training import parse_settings
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 EPISODES = 100
 FRESH_SEED = 10_000  # No run trains on these seeds.

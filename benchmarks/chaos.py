@@ -24,12 +24,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 import tyro
-from chaos_client import Board, play
+from chaos_client import SharedCounters, play
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 KINDS = ("kill server", "kill two servers", "kill worker", "freeze server", "freeze worker", "drain server")
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Replica:
         return LocalServer("--port", str(self._reservation.getsockname()[1]))
 
     def restart(self):
-        self.server.process.wait(PATIENCE_SECONDS)
+        self.server.process.wait(TIMEOUT_SECONDS)
         self.server = self._start()
 
     def signal(self, number):
@@ -70,7 +70,7 @@ class Replica:
 
     def sessions(self):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self.server.metrics_address}/metrics", timeout=PATIENCE_SECONDS) as page:
+        with direct.open(f"http://{self.server.metrics_address}/metrics", timeout=TIMEOUT_SECONDS) as page:
             return float(re.search(r"^stepwire_server_sessions (\S+)", page.read().decode(), re.MULTILINE)[1])
 
     def workers(self):
@@ -83,7 +83,7 @@ class Replica:
 
     def close(self):
         self.signal(signal.SIGKILL)
-        self.server.process.wait(PATIENCE_SECONDS)
+        self.server.process.wait(TIMEOUT_SECONDS)
         self._reservation.close()
 
 
@@ -124,7 +124,7 @@ def strike(kind, replicas, rng, settle):
         dead.append(rng.choice([replica for replica in replicas if replica is not victim]))
         dead[-1].signal(signal.SIGKILL)
     if kind == "drain server":
-        victim.server.process.wait(PATIENCE_SECONDS)
+        victim.server.process.wait(TIMEOUT_SECONDS)
     settle()
     for replica in dead:
         replica.restart()
@@ -134,39 +134,41 @@ def run(settings):
     """Return the kind of each fault that hit, by its number, and each client's record."""
     rng, kinds = random.Random(settings.seed), {}
     context = multiprocessing.get_context("fork")  # safe, because this process has no threads and opens no channel
-    board = Board(context, settings.clients)
+    counters = SharedCounters(context, settings.clients)
     with contextlib.ExitStack() as running:
         replicas = [running.enter_context(contextlib.closing(Replica())) for _ in range(settings.servers)]
         addresses, clients = [replica.server.address for replica in replicas], []
         for index in range(settings.clients):
-            clients.append(context.Process(target=play, args=(index, addresses, board, settings.rate, settings.seed)))
+            clients.append(
+                context.Process(target=play, args=(index, addresses, counters, settings.rate, settings.seed))
+            )
             clients[-1].start()
             running.callback(clients[-1].kill)
 
-        def settle(patience=PATIENCE_SECONDS):
+        def settle(timeout=TIMEOUT_SECONDS):
             # The first of these calls may have been answered before the fault.
-            goal, deadline = np.array(board.calls) + 3, time.monotonic() + patience
-            while (behind := np.flatnonzero(np.array(board.calls) < goal)).size:
+            goal, deadline = np.array(counters.calls) + 3, time.monotonic() + timeout
+            while (behind := np.flatnonzero(np.array(counters.calls) < goal)).size:
                 if not all(client.is_alive() for client in clients):
-                    sys.exit(f"A client died after fault {board.fault.value}.")
+                    sys.exit(f"A client died after fault {counters.fault.value}.")
                 if time.monotonic() > deadline:
-                    sys.exit(f"Clients {behind.tolist()} are stuck {patience} s after fault {board.fault.value}.")
+                    sys.exit(f"Clients {behind.tolist()} are stuck {timeout} s after fault {counters.fault.value}.")
                 time.sleep(0.05)
 
-        settle(5 * PATIENCE_SECONDS)  # all the games are being made at once
+        settle(5 * TIMEOUT_SECONDS)  # all the games are being made at once
         deck = []
         for number in range(1, 10 * settings.faults + 1):
             deck = deck or rng.sample(KINDS, len(KINDS))
             time.sleep(rng.uniform(0, 0.5))
-            board.fault.value = number
+            counters.fault.value = number
             strike(deck[-1], replicas, rng, settle)
-            if board.last_hit.value == number:
+            if counters.last_hit.value == number:
                 kinds[number] = deck.pop()
                 print(f"fault {len(kinds)} of {settings.faults}: {kinds[number]}", file=sys.stderr)
             if len(kinds) == settings.faults:
                 break
-        board.stop.value = True
-        return kinds, [board.records.get(timeout=PATIENCE_SECONDS) for _ in clients]
+        counters.stop.value = True
+        return kinds, [counters.records.get(timeout=TIMEOUT_SECONDS) for _ in clients]
 
 
 def summarise(kinds, records):

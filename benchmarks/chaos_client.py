@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 import agent_client
-from tests.same import assert_same
-from tests.twins import Twins
+from tests.support.exact_equality import assert_same
+from tests.support.twins import Twins
 
 # Eight games in four forms are 32 different clients. Ours and Atari recover by saved state, the rest by replay alone.
 GAMES = (
@@ -28,7 +28,7 @@ MODES = (None, *AutoresetMode)  # None is a single environment
 NUM_ENVS = 4  # spread over all the servers
 
 
-class Board:
+class SharedCounters:
     """What the clients and the script that harms their servers tell each other."""
 
     def __init__(self, context, clients):
@@ -51,7 +51,7 @@ class Record:
     longest_other_step: float = 0.0
 
 
-def play(index, addresses, board, rate, seed):
+def play(index, addresses, counters, rate, seed):
     mode, env_id = MODES[index % len(MODES)], GAMES[(index % len(MODES) + index // len(MODES)) % len(GAMES)]
     os.environ["STEPWIRE_DIRECT"] = str(index // len(MODES) % 2)  # Each form and each game is played on both paths.
     twins = Twins.vector(addresses, env_id, NUM_ENVS, mode) if mode else Twins.single(addresses, env_id)
@@ -67,17 +67,17 @@ def play(index, addresses, board, rate, seed):
         finally:
             seconds = time.monotonic() - started
             if stats.recoveries > recoveries:
-                record.pauses.append((board.fault.value, seconds))
-                board.last_hit.value = board.fault.value
-            elif board.fault.value:
+                record.pauses.append((counters.fault.value, seconds))
+                counters.last_hit.value = counters.fault.value
+            elif counters.fault.value:
                 record.longest_other_step = max(record.longest_other_step, seconds)
-            board.calls[index] += 1
+            counters.calls[index] += 1
             record.steps += 1
         assert_same(result, expected, method)
         return result
 
     in_step = False
-    while not board.stop.value and os.getppid() == parent:
+    while not counters.stop.value and os.getppid() == parent:
         time.sleep(rng.uniform(0, 2 / rate))
         lost = stats.lost_episodes
         try:
@@ -89,11 +89,11 @@ def play(index, addresses, board, rate, seed):
             if ended.any() and mode in (None, AutoresetMode.DISABLED):
                 both("reset", options={"reset_mask": ended} if mode else None)
         except (AssertionError, agent_client.StepwireError) as error:
-            print(f"client {index} ({env_id}, {mode}), fault {board.fault.value}: {error}", file=sys.stderr)
+            print(f"client {index} ({env_id}, {mode}), fault {counters.fault.value}: {error}", file=sys.stderr)
             if stats.lost_episodes == lost:
                 record.wrong_steps += isinstance(error, AssertionError)
                 record.errors += not isinstance(error, AssertionError)
             in_step = False
     record.lost_episodes = stats.lost_episodes
-    board.records.put(record)
+    counters.records.put(record)
     twins.remote.close()

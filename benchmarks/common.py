@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 
 def remembered(path: Path, measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:

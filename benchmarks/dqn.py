@@ -28,7 +28,7 @@ from agent_client.telemetry.charts import COLOURS, band
 from agent_client.training.api import train
 from agent_client.training.evaluation import evaluate, width_for
 from agent_client.training.scoring import score_run
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 EPISODES = 100
 FRESH_SEED = 10_000  # Training draws its seeds from above 2²⁰. Run n's demonstrations have 10n to 10n + 9.

@@ -22,7 +22,7 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from benchmarks.common import spread, table
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 GAME = Path(__file__).parent.parent / "examples/godot_game"
 AGENTS = 16

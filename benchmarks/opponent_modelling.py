@@ -29,7 +29,7 @@ from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train_or_resume
 from agent_client.training.checkpoint import read_checkpoint
 from agent_client.training.scoring import score_run
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 KEEP_AWAY, SPREAD, ROCK_PAPER_SCISSORS = "stepwire/KeepAway-v0", "mpe/simple_spread-v4", "stepwire/RockPaperScissors-v0"
 TAG = "stepwire/Tag-v0"

@@ -15,7 +15,7 @@ import psutil
 from gymnasium.vector import SyncVectorEnv
 
 import agent_client
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 NUM_ENVS = 16
 KILLS = (1, 30, 100, 300, 700, 1000, 1300, 1700, 2500, 5000)

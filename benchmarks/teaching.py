@@ -20,7 +20,7 @@ from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train_or_resume
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.config import read_config
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 BOX_PUSH, CORRIDOR = "stepwire/BoxPush-v0", "stepwire/Corridor-v0"

@@ -8,9 +8,9 @@ from typing import Annotated, NoReturn
 import tyro
 from tyro.conf import OmitArgPrefixes, Positional, arg
 
+from env_service.common.command import printable, run_command
 from env_service.conformance.settings import Check
 from env_service.server.settings import Serve
-from env_service.wire.command import printable, run_command
 from env_service.wire.endpoints import ClientAccess, read_target
 from env_service.wire.errors import ServerUnavailable
 

@@ -8,7 +8,7 @@ import pytest
 import trustme
 from hypothesis import HealthCheck, settings
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 ROOT = Path(__file__).parent.parent
 TEST_ENV_MODULES = [f"tests.envs.{path.stem}" for path in sorted((ROOT / "tests/envs").glob("[!_]*.py"))]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 NEAR_MISSES = [
     (1, 1.0),

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode
 import agent_client
 from agent_client.agents.interfaces import Actor, Learner, Policy, RolloutLearner, Rounds
 from agent_client.agents.objectives import Scalarised
-from agent_client.agents.seats import Table
+from agent_client.agents.seats import AllSeats
 from agent_client.agents.settings import BaseSettings
 from agent_client.agents.task import Envs, Task
 from agent_client.errors import InputError
@@ -51,7 +51,7 @@ class BaseAlgorithm(ABC, Generic[S]):
     def make_envs(self, count: int, **overrides: Any) -> Envs:
         """The environments for training, evaluation and video."""
         if self.multi_agent:
-            return Table.open(self.settings, count, **overrides)
+            return AllSeats.open(self.settings, count, **overrides)
         arguments = self.settings.make_arguments(**overrides)
         arguments["vectorization_mode"] = "vector_entry_point" if self.settings.batched else "sync"
         # Resetting by hand keeps final observations plain, and holds a real-time game back until the agent is ready.

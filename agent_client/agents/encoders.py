@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from agent_client.action_masks import choice_sizes
 from agent_client.agents.features import Features, has_channels_last, sides_of
 from agent_client.errors import InputError
-from agent_client.observations import Part
+from agent_client.observations import ObservationPart
 from agent_client.replay.records import Array
 from env_service.wire.errors import did_you_mean
 
@@ -96,7 +96,7 @@ class ConvEncoder(Encoder):
     Pixels are divided by 255, values from 0 to 1 stay as they are, and others are standardised by channel.
     """
 
-    def __init__(self, part: Part, encoder: str, bottleneck: int | None) -> None:
+    def __init__(self, part: ObservationPart, encoder: str, bottleneck: int | None) -> None:
         super().__init__()
         space, sides = part.space, sides_of(part.shape, encoder)
         self._channels_last = has_channels_last(part.shape, encoder)
@@ -316,7 +316,7 @@ def _flattened(space: Space[Any], batch: Tensor) -> Tensor:
     return (rows[:, columns].long() == torch.tensor(values, device=rows.device)).float()
 
 
-def _are_pixels(part: Part, encoder: str) -> bool:
+def _are_pixels(part: ObservationPart, encoder: str) -> bool:
     space = part.space
     bright = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
     return encoder == "v1" or (bright and max(sides_of(part.shape, encoder)) > _LARGEST_GRID)
@@ -355,7 +355,7 @@ def _makes_module(factory: Any) -> bool:
     return False
 
 
-def _box_of(part: Part) -> spaces.Box:
+def _box_of(part: ObservationPart) -> spaces.Box:
     if isinstance(part.space, spaces.Box):
         return part.space
     return spaces.Box(0, 1, part.shape, np.float32)

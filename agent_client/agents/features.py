@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from agent_client.agents.optimiser import NonFiniteError
 from agent_client.errors import InputError
-from agent_client.observations import Part, parts_of, read_parts
+from agent_client.observations import ObservationPart, parts_of, read_parts
 from agent_client.replay.records import Array
 from env_service.wire.actions import ARRAY_SPACES
 
@@ -96,7 +96,7 @@ def sides_of(shape: tuple[int, ...], encoder: str = "auto") -> tuple[int, ...]:
     return shape[-3:-1] if has_channels_last(shape, encoder) else shape[-2:]
 
 
-def _is_spatial(part: Part, encoder: str) -> bool:
+def _is_spatial(part: ObservationPart, encoder: str) -> bool:
     space, shape = part.space, part.shape
     if encoder == "mlp" or not isinstance(space, spaces.Box | spaces.MultiBinary) or not 2 <= len(shape) <= 4:
         return False
@@ -108,7 +108,7 @@ def _is_spatial(part: Part, encoder: str) -> bool:
     return side >= (_SMALLEST_IMAGE if dtype.kind == "f" else _SMALLEST_GRID)
 
 
-def _frames_of(parts: list[Part]) -> int:
+def _frames_of(parts: list[ObservationPart]) -> int:
     """The length of a first axis that all parts share, as `FrameStackObservation` gives them, or else 1."""
     lengths = {(part.space.shape or (1,))[0] for part in parts}
     frames = max(lengths.pop(), 1)

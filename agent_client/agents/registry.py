@@ -1,4 +1,7 @@
-"""The algorithms that `agent-client train` offers. Imports nothing heavy, because `--help` needs it."""
+"""The algorithms that `agent-client train` offers. Imports nothing heavy, because `--help` needs it.
+
+A package that fails to load costs only its own algorithms.
+"""
 
 import logging
 import pkgutil
@@ -26,12 +29,12 @@ ENTRY_POINTS = "stepwire.algorithms"
 """The group in which a package names, under each of its algorithms' names, the module that registers it."""
 
 
-class Entry(NamedTuple):
+class RegisteredAlgorithm(NamedTuple):
     settings: type[BaseSettings]
     algorithm: "str | type[BaseAlgorithm[Any]]"
 
 
-ALGORITHMS: dict[str, Entry] = {}
+ALGORITHMS: dict[str, RegisteredAlgorithm] = {}
 
 
 def register(name: str, settings: type[BaseSettings], algorithm: "str | type[BaseAlgorithm[Any]]") -> None:
@@ -56,21 +59,21 @@ def register(name: str, settings: type[BaseSettings], algorithm: "str | type[Bas
             raise InputError(f"The name {name} is taken by {path_of(entry.settings)}. Choose another.")
         if known != name and entry.settings is settings:
             raise InputError(f"{settings.__name__} already stands for {known}. Give {name} a subclass of it.")
-    ALGORITHMS[name] = Entry(settings, algorithm)
+    ALGORITHMS[name] = RegisteredAlgorithm(settings, algorithm)
 
 
 def path_of(kind: str | type) -> str:
     return kind if isinstance(kind, str) else f"{kind.__module__}:{kind.__qualname__}"
 
 
-def find(name: str) -> Entry | None:
+def find(name: str) -> RegisteredAlgorithm | None:
     """Of the installed packages, it imports only the one that has this name."""
     if name not in ALGORITHMS:
         _load_installed(name)
     return ALGORITHMS.get(name)
 
 
-def offered() -> dict[str, Entry]:
+def offered() -> dict[str, RegisteredAlgorithm]:
     _load_installed()
     return ALGORITHMS
 

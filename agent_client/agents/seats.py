@@ -14,7 +14,7 @@ from agent_client.errors import InputError
 from agent_client.replay.records import Array, Mask
 
 
-class Table:
+class AllSeats:
     """Many worlds with every seat held here. Spaces are Dicts by seat, and rewards are (N, seats) in that order.
 
     A world's episode lasts until its last seat has left. An info has each seat's own. In a step's, `present`,
@@ -32,7 +32,7 @@ class Table:
         self.single_action_space = _by_seat(self._seats, worlds.action_space)
 
     @classmethod
-    def open(cls, settings: BaseSettings, count: int, **overrides: Any) -> "Table":
+    def open(cls, settings: BaseSettings, count: int, **overrides: Any) -> "AllSeats":
         return cls(agent_client.make_parallel_vec(settings.env, count, **table_arguments(settings, **overrides)))
 
     @property

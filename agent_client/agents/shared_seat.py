@@ -1,4 +1,4 @@
-"""One seat of a shared world, in the shape of a `Table`."""
+"""One seat of a shared world, in the shape of a `AllSeats`."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -9,14 +9,14 @@ from gymnasium.vector.utils import create_empty_array
 
 import agent_client
 from agent_client.action_masks import KEY
-from agent_client.agents.seats import Table, seat_tasks, table_arguments
+from agent_client.agents.seats import AllSeats, seat_tasks, table_arguments
 from agent_client.agents.settings import BaseSettings
 from agent_client.agents.task import Task
 from agent_client.replay.records import Array, Mask
 
 
 class SharedSeat:
-    """Has the whole game's spaces, so that a policy learned here can be judged at a `Table`.
+    """Has the whole game's spaces, so that a policy learned here can be judged at a `AllSeats`.
 
     The other seats' observations are blank, and their actions come in `info["actions"]`. Rewards are our own: (N,).
     """
@@ -25,7 +25,7 @@ class SharedSeat:
 
     def __init__(self, settings: BaseSettings, world: str, seat: str, turn_timeout: float) -> None:
         self.num_envs = settings.slots
-        with closing(Table.open(settings, 1)) as table:
+        with closing(AllSeats.open(settings, 1)) as table:
             self.single_observation_space = table.single_observation_space
             self.single_action_space = table.single_action_space
             self.metadata = table.metadata

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from agent_client.errors import InputError, StepwireError
 from agent_client.extras import TRAIN_MODULES, require_train_extra
-from env_service.wire.command import run_command
+from env_service.common.command import run_command
 from env_service.wire.errors import did_you_mean
 
 

@@ -35,7 +35,7 @@ class RecordCommand(EnvSettings):
     """Record demonstrations as a Minari dataset."""
 
     out: Path
-    """A new folder for the dataset."""
+    """A new folder for the dataset. In ~/.minari/datasets/NAME-v0, it can be loaded by that id."""
     policy: str = "expert"
     """Who plays: expert (the game's script), random, human (you, in a window), or a run folder."""
     episodes: int = 10
@@ -161,7 +161,7 @@ class ConvertCommand(_ReadingCommand):
     """Write demonstrations in any format as one Minari dataset."""
 
     out: Path
-    """A new folder for the dataset."""
+    """A new folder for the dataset. In ~/.minari/datasets/NAME-v0, it can be loaded by that id."""
 
     def run(self) -> None:
         require_train_extra("minari", "h5py", "PIL")

@@ -10,7 +10,7 @@ import numpy as np
 
 from agent_client.demos.episode import Episode
 from agent_client.demos.formats.raw_episode import RawEpisode
-from agent_client.demos.formats.table import Arrays, Table, read_table
+from agent_client.demos.formats.table import Arrays, StepTable, read_table
 from agent_client.demos.game import Game
 from agent_client.demos.loading import check_set
 from agent_client.demos.settings import ReadingSettings
@@ -62,7 +62,7 @@ def _read(item: Any, source: str) -> list[RawEpisode]:
                 raise InputError(f"{source}, {name}: its rows differ in shape.") from None
         return arrays
 
-    return read_table(Table(source, list(columns), read_columns), {})
+    return read_table(StepTable(source, list(columns), read_columns), {})
 
 
 def _flattened(arrays: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

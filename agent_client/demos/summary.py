@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from agent_client.demos.loading import DemoSet
-from env_service.wire.command import printable
+from env_service.common.command import printable
 
 
 def summarise(demos: DemoSet) -> dict[str, Any]:

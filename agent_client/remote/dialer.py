@@ -18,7 +18,7 @@ from agent_client.errors import (
 from agent_client.remote.connection import Connection
 from agent_client.remote.embedded import private_advice
 from agent_client.remote.failures import to_exception
-from agent_client.remote.replicas import Replicas, Target
+from agent_client.remote.replicas import Replicas, ServerTarget
 from agent_client.remote.requests import addresses_slots
 from agent_client.remote.rounds import Round
 from agent_client.remote.waiting import still_waiting
@@ -109,7 +109,7 @@ class Dialer:
             error.message += private_advice(error)
         return to_exception(error, env_id, stream.address, opening=opening)
 
-    def _attempts(self, round_: Round) -> Iterator[tuple[Target, pb.OpenRequest]]:
+    def _attempts(self, round_: Round) -> Iterator[tuple[ServerTarget, pb.OpenRequest]]:
         """Where to ask, and for what. `round_` holds what has come of each attempt by the time of the next."""
         targets = self.replicas.targets(self.preferred, round_.problems)
         # A server that is full or draining may be one of several behind a load balancer. Later rounds ask again anyway.
@@ -121,7 +121,9 @@ class Dialer:
                     again.append(target)
             targets = again
 
-    def _open(self, target: Target, open_request: pb.OpenRequest, round_: Round, *, direct: bool = True) -> Stream:
+    def _open(
+        self, target: ServerTarget, open_request: pb.OpenRequest, round_: Round, *, direct: bool = True
+    ) -> Stream:
         request = copy.deepcopy(open_request)
         request.max_log_bytes = self.connection.max_log_bytes
         request.accept_parts = self.connection.recover  # A rebuild is how a spread vector gets back into one process.

@@ -10,9 +10,10 @@ import threading
 
 from agent_client.errors import ServerUnavailable
 from agent_client.remote.self_fork import fork_self
-from env_service.wire import control, offers
-from env_service.wire.files import writing
-from env_service.wire.local_server import LocalServer
+from env_service.common import offers
+from env_service.common.files import writing
+from env_service.common.local_server import LocalServer
+from env_service.wire import control
 from env_service.wire.v1 import environment_pb2 as pb
 
 _OFFER_SECONDS = 10.0

@@ -13,7 +13,7 @@ from agent_client.remote.session import Session
 RECENT_EPISODES = 20
 
 
-class Episode(NamedTuple):
+class FinishedEpisode(NamedTuple):
     ended_at: float
     total_reward: float
     length: int
@@ -27,7 +27,7 @@ class EpisodeCounter:
         self.is_watched = False
         """Until then nothing is counted, so that it costs nothing."""
         self.steps = self.episodes = 0
-        self.recent: deque[Episode] = deque(maxlen=RECENT_EPISODES)
+        self.recent: deque[FinishedEpisode] = deque(maxlen=RECENT_EPISODES)
         self._returns = np.full(count, np.nan)  # NaN in an episode whose start was not seen
         self._lengths = np.zeros(count, np.int64)
         self._reset_at = -1  # the round trip of the last whole reset that nobody watched
@@ -64,7 +64,9 @@ class EpisodeCounter:
         for slot in np.flatnonzero(mask).tolist():
             if self._lengths[slot] and not np.isnan(self._returns[slot]):
                 self.episodes += 1
-                self.recent.append(Episode(time.monotonic(), float(self._returns[slot]), int(self._lengths[slot])))
+                self.recent.append(
+                    FinishedEpisode(time.monotonic(), float(self._returns[slot]), int(self._lengths[slot]))
+                )
             self._returns[slot] = self._lengths[slot] = 0
 
 

@@ -24,7 +24,7 @@ _turns = itertools.count(secrets.randbelow(1 << 16))
 _shunned_until: dict[str, float] = {}
 
 
-class Target(NamedTuple):
+class ServerTarget(NamedTuple):
     address: str
     """An IP address and a port, or a Unix socket."""
     authority: str | None
@@ -50,7 +50,7 @@ class Replicas:
     def __str__(self) -> str:
         return ", ".join(dict.fromkeys(self.addresses)) or "the private server"
 
-    def targets(self, preferred: int | None, problems: dict[str, str]) -> list[Target]:
+    def targets(self, preferred: int | None, problems: dict[str, str]) -> list[ServerTarget]:
         """Resolve afresh, so that new replicas are found. Those of address number `preferred` come first."""
         if not self.addresses:
             return self._private_target(problems)
@@ -65,11 +65,11 @@ class Replicas:
         now = time.monotonic()
         return sorted(dict.fromkeys(found), key=lambda target: _shunned_until.get(target.address, 0) > now)
 
-    def callee(self, target: Target, access: ClientAccess) -> Callee:
+    def callee(self, target: ServerTarget, access: ClientAccess) -> Callee:
         """Credentials in the environment are meant for other servers than the private one."""
         return Callee(target.address, access if self.addresses else _NO_CREDENTIALS, target.authority, target.token)
 
-    def _private_target(self, problems: dict[str, str]) -> list[Target]:
+    def _private_target(self, problems: dict[str, str]) -> list[ServerTarget]:
         server = private_server()
         try:
             if self._env_id is not None:
@@ -77,7 +77,7 @@ class Replicas:
         except ServerUnavailable as error:
             problems[server.address] = str(error)
             return []
-        return [Target(server.address, server.address, server.token)]
+        return [ServerTarget(server.address, server.address, server.token)]
 
 
 def shun(address: str) -> None:
@@ -89,13 +89,13 @@ def shun(address: str) -> None:
     _shunned_until[address] = now + _SHUN_SECONDS
 
 
-def _resolve(name: str) -> list[Target]:
+def _resolve(name: str) -> list[ServerTarget]:
     if is_unix(name):
-        return [Target(name, None)]
+        return [ServerTarget(name, None)]
     host, port = split_address(name)
     found = {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
     ordered = sorted(found, key=lambda ip: (ipaddress.ip_address(ip).version, ip))
-    return [Target(join_address(ip, port), name) for ip in ordered]
+    return [ServerTarget(join_address(ip, port), name) for ip in ordered]
 
 
 def _rotated(items: Sequence[Item], turn: int) -> list[Item]:

@@ -11,12 +11,12 @@ from xxhash import xxh3_64_intdigest
 
 from agent_client.errors import StepwireError
 from agent_client.remote.dialer import Dialer
-from agent_client.remote.replicas import Target
+from agent_client.remote.replicas import ServerTarget
 from agent_client.remote.rounds import Round
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 
-Attempt = tuple[Target, pb.OpenRequest]
+Attempt = tuple[ServerTarget, pb.OpenRequest]
 
 _ASKS_PER_REPLICA = 20  # to miss one of two that get a third and two thirds of the asks takes 1 chance in 3,000
 _MOST_ASKS = 1000
@@ -46,7 +46,7 @@ class SeatDialer(Dialer):
             if server_ids and not round_.refusals:  # A replica that refuses may hold the world.
                 yield from self._create(target, server_ids, round_)
 
-    def _survey(self, target: Target, round_: Round) -> Generator[Attempt, None, set[str]]:
+    def _survey(self, target: ServerTarget, round_: Round) -> Generator[Attempt, None, set[str]]:
         """Ask until every replica behind the address has likely answered. Returns those that could make the world."""
         seen, willing = set[str](), set[str]()
         asks, unanswered = 0, 0.0
@@ -65,7 +65,7 @@ class SeatDialer(Dialer):
                 return willing - round_.avoided
             _break_step(asked_at)
 
-    def _create(self, target: Target, server_ids: set[str], round_: Round) -> Iterator[Attempt]:
+    def _create(self, target: ServerTarget, server_ids: set[str], round_: Round) -> Iterator[Attempt]:
         creating = copy.deepcopy(self.open_request)
         creating.seat.create = True
         creating.seat.create_on = chosen = min(server_ids, key=self._rank)
@@ -83,7 +83,7 @@ class SeatDialer(Dialer):
         return xxh3_64_intdigest(f"{self.open_request.seat.world}@{replica}".encode())
 
 
-def _is_unbalanced(target: Target, round_: Round) -> bool:
+def _is_unbalanced(target: ServerTarget, round_: Round) -> bool:
     """Every machine has a loopback address, so behind a sidecar a server would take ours for its own."""
     on_loopback = target.address.startswith(("127.", "[::1]", "unix:"))
     return round_.at_own_address and (not on_loopback or round_.answered_by.startswith(f"{socket.gethostname()}/"))

@@ -16,7 +16,7 @@ _RESET_WAIT_SECONDS = 86_400.0
 _TURN_OVERHEAD = 128
 
 
-class History:
+class TurnHistory:
     """This seat's turns, back to each slot's newest share from before the last turn."""
 
     def __init__(self, slots: int, max_bytes: int) -> None:
@@ -53,7 +53,7 @@ class SeatSession(Session):
         super().__init__(dialer)
         # Whichever seat makes the world anew must make it with the same rules.
         dialer.open_request.seat.rules.CopyFrom(self.opened.rules)
-        self._history = History(self.journal.slots, dialer.connection.max_log_bytes)
+        self._history = TurnHistory(self.journal.slots, dialer.connection.max_log_bytes)
         self._owner = os.getpid()
         self._sequence = 0
         self._interrupted = False

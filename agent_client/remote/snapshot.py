@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from agent_client.errors import InputError, ProtocolError, SnapshotError
 from agent_client.remote.session import Session
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 from env_service.wire.journal import Journal
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import snapshot_pb2
@@ -108,11 +108,11 @@ def reopen(snapshot: Snapshot, sessions: Sequence[Session]) -> tuple[list[Sessio
     try:
         # The snapshot's own split into sessions is kept, because each log holds its session's whole batch.
         for index, part in enumerate(parts):
-            recipe = pb.OpenRequest()
-            recipe.CopyFrom(dialer.open_request)
-            recipe.num_envs = part.recipe.num_envs
+            open_request = pb.OpenRequest()
+            open_request.CopyFrom(dialer.open_request)
+            open_request.num_envs = part.recipe.num_envs
             journal = Journal.from_request(part.history, part.checksums, dialer.connection.max_log_bytes)
-            own = dataclasses.replace(dialer, open_request=recipe, preferred=index if len(parts) > 1 else None)
+            own = dataclasses.replace(dialer, open_request=open_request, preferred=index if len(parts) > 1 else None)
             fresh.append(Session(own, sessions[0].stats, journal))
             for reason in fresh[-1].lost.values():
                 raise SnapshotError(f"The snapshot of {snapshot.env_id} cannot be restored exactly: {reason}.")
@@ -130,18 +130,18 @@ def _refuse_seats(session: Session) -> None:
         raise SnapshotError("A seat cannot take or restore a snapshot, because the world is not its own.")
 
 
-def _identity(recipes: Sequence[pb.OpenRequest]) -> dict[str, Any]:
+def _identity(open_requests: Sequence[pb.OpenRequest]) -> dict[str, Any]:
     """What must agree between a snapshot and an environment. How it renders need not."""
 
     def in_order(arguments: Any) -> dict[str, Any]:
         given = decode_dict(arguments, name="The arguments")
         return {key: given[key] for key in sorted(given) if key != "render_mode"}
 
-    first = recipes[0]
+    first = open_requests[0]
     return {
         "id": first.env_id,
         "form": {number: name for name, number in pb.Form.items()}.get(first.form),
-        "number of environments": sum(recipe.num_envs for recipe in recipes),
+        "number of environments": sum(open_request.num_envs for open_request in open_requests),
         "autoreset mode": {number: name for name, number in pb.Autoreset.items()}.get(first.autoreset),
         "set of arguments": in_order(first.arguments),
         "list of wrappers": [(wrapper.name, in_order(wrapper.arguments)) for wrapper in first.wrappers],

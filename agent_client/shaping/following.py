@@ -27,6 +27,8 @@ class Follower:
 
     Each decision goes: `query` the states, choose, `observe` the choice, step, `query` the next states. Call
     `end_episode` after querying an episode's final observation and before querying the next one's first.
+
+    With `follow` = 3, advice that is taken at step 0 is followed at steps 1 to 3. An exploratory action starts nothing.
     """
 
     def __init__(self, advice: ActionAdvice, num_slots: int = 1) -> None:

@@ -22,9 +22,9 @@ class AdviceSettings:
     scale: float = 10.0
     """K, the potential of a demonstrated action on a demonstrated state."""
     weight: tuple[float, ...] = (5.0,)
-    """w in the similarity exp(-½ Σ w (s - z)²): one number, or one for each column."""
+    """w in the similarity exp(-½ Σ w (s - z)²): one number, or one for each column. 0 ignores a column."""
     standardise: bool = True
-    """Measure each column in the demonstrations' standard deviations."""
+    """Measure each column in the demonstrations' standard deviations. A constant column keeps its units."""
     merge: Literal["all", "filter", "sample", "kmeans"] = "all"
     """Keep all pairs, or thin them: drop near-duplicates, draw a sample, or take cluster centres."""
     size: int = 2000

@@ -12,7 +12,7 @@ from typing import Any, Self, SupportsFloat
 
 from agent_client.errors import InputError
 from agent_client.remote import episodes
-from agent_client.remote.episodes import RECENT_EPISODES, Episode, EpisodeCounter
+from agent_client.remote.episodes import RECENT_EPISODES, EpisodeCounter, FinishedEpisode
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.metrics import BY_KEY
 from agent_client.telemetry.rates import PUBLISH_SECONDS, Rates
@@ -29,7 +29,7 @@ class _Series:
     def __init__(self) -> None:
         self.counters: list[tuple[EpisodeCounter, dict[str, float]]] = []  # each with its totals when it was added
         self._gone: Counter[str] = Counter()
-        self._recent: list[Episode] = []
+        self._recent: list[FinishedEpisode] = []
         self._rates = Rates()
 
     def values(self) -> dict[str, float]:

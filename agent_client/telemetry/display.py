@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_client.telemetry.digits import format_return
-from env_service.wire.command import json_logs
+from env_service.common.command import json_logs
 
 _log = logging.getLogger(__name__)
 

@@ -110,7 +110,7 @@ METRICS = (
     Metric(
         "model_error",
         "gauge",
-        "The model's one-step error on the newest episode, before fitting it. Predicting no change scores 1.",
+        "The model's one-step error on the newest real steps, before fitting them. Predicting no change scores 1.",
         "Model error",
     ),
     Metric("imagined_ratio", "gauge", "The share of recent updates that used imagined data.", "Imagined share"),

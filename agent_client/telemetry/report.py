@@ -13,7 +13,7 @@ from agent_client.telemetry.digits import format_return
 from agent_client.telemetry.groups import Group, group_runs
 from agent_client.telemetry.metrics import metrics_behind
 from agent_client.telemetry.run_log import read_history, runs_in
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 _SWITCHING_EPISODES = 40
 _MOST_MARKS = 50

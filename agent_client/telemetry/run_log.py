@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from agent_client.errors import InputError
 from agent_client.first_release import upgraded
 from agent_client.telemetry.metrics import Metric
-from env_service.wire.files import WriteError, writing
+from env_service.common.files import WriteError, writing
 
 _log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from agent_client.telemetry.loggers import Logger, RunInfo, Video
-from env_service.wire.files import writing
+from env_service.common.files import writing
 
 FOLDER = "tensorboard"
 

@@ -27,7 +27,7 @@ from agent_client.training.run import Run
 from agent_client.training.run_folder import RunFolder
 from agent_client.training.servers import still_there
 from agent_client.training.signals import Interrupted, deferred_signals
-from env_service.wire.files import WriteError
+from env_service.common.files import WriteError
 
 _log = logging.getLogger(__name__)
 

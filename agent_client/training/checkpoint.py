@@ -18,7 +18,7 @@ from agent_client.errors import InputError
 from agent_client.replay.records import Array
 from agent_client.saving import Buffer, State
 from agent_client.training import pages
-from env_service.wire.files import WriteError, atomic_write, sync_folder
+from env_service.common.files import WriteError, atomic_write, sync_folder
 
 VERSION = "2"
 _READABLE = ("1", VERSION)  # 1 has no pages.

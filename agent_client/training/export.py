@@ -22,10 +22,10 @@ from agent_client.agents.masks import given
 from agent_client.agents.registry import name_of
 from agent_client.agents.task import Task
 from agent_client.errors import InputError, StepwireError
-from agent_client.observations import Part, nest, parts_of, read_parts
+from agent_client.observations import ObservationPart, nest, parts_of, read_parts
 from agent_client.replay.records import Array
 from agent_client.training.policy import read_trained
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 OPSET = 18
 CHECKED_BATCHES = (1, 255)
@@ -174,11 +174,11 @@ def _check(session: Any, graph: _Graph, policy: Policy) -> None:
         )
 
 
-def _is_in(part: Part, actions: Any) -> bool:
+def _is_in(part: ObservationPart, actions: Any) -> bool:
     return not part.keys or not isinstance(actions, dict) or part.keys[0] in actions
 
 
-def _name(root: str, part: Part) -> str:
+def _name(root: str, part: ObservationPart) -> str:
     return ".".join(map(str, (root, *part.keys)))
 
 

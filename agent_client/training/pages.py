@@ -1,7 +1,8 @@
 """The large buffers of a checkpoint, cut into pages: files that are named for their content, and so never change.
 
 A page that is already there is not written again. That is all that makes a checkpoint incremental: no owner of a
-buffer has to say what it changed, and so none can forget to.
+buffer has to say what it changed, and so none can forget to. A checkpoint's pages stay until the next save but one
+begins, so a running job's folder can be copied.
 """
 
 import re
@@ -16,7 +17,7 @@ from xxhash import xxh3_128_hexdigest
 
 from agent_client.errors import InputError
 from agent_client.replay.records import Array
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 FOLDER = "checkpoint-pages"
 PAGE_BYTES = 1 << 20  # Part of the format.

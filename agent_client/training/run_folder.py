@@ -13,7 +13,7 @@ from typing import Any
 
 from agent_client.errors import InputError
 from agent_client.telemetry.run_log import LOG_FILE, SEEDS_FILE, SETTINGS_FILE, VERSION, holds_seeds, require_run_file
-from env_service.wire.files import atomic_write, writing
+from env_service.common.files import atomic_write, writing
 
 
 class RunFolder:

@@ -13,7 +13,7 @@ from agent_client.training.evaluation import evaluate, width_for
 from agent_client.training.policy import read_trained
 from agent_client.training.run import torch_threads
 from agent_client.training.servers import still_there
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 
 def score_run(

@@ -23,7 +23,7 @@ from agent_client.training.config import describe
 from agent_client.training.progress import Callback, Progress
 from agent_client.training.run_folder import RunFolder
 from agent_client.training.signals import Interrupted
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 _log = logging.getLogger(__name__)
 

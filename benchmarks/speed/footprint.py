@@ -11,7 +11,7 @@ import urllib.request
 import psutil
 
 import agent_client
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 SESSIONS = 256
 STARTS = {

@@ -13,7 +13,7 @@ from agent_client.agents.dqn.algorithm import Dqn
 from agent_client.agents.task import Task
 from benchmarks.speed.data import filled_replay
 from benchmarks.speed.meter import helpers
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 
 def updates(meter, env, hidden, batch_size, replay_size, lr):

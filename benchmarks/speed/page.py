@@ -6,8 +6,8 @@ from benchmarks.common import table
 from benchmarks.speed.race import ROOT
 from benchmarks.speed.report import HEADERS
 from benchmarks.speed.rows import ROWS
+from env_service.common.files import atomic_write
 from env_service.wire.errors import InputError
-from env_service.wire.files import atomic_write
 
 MANUAL = ROOT / "docs/performance.md"
 DETAILS = ROOT / "benchmarks/speed/README.md"

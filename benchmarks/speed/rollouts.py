@@ -11,7 +11,7 @@ from stable_baselines3.common import env_util, vec_env
 import agent_client
 from agent_client.sb3 import make_vec_env
 from benchmarks.speed.footprint import metric
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 
 class Collector(PPO):

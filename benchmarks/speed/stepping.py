@@ -15,8 +15,8 @@ from gymnasium.vector.utils import batch_space
 import agent_client
 from benchmarks.speed.footprint import cpu_seconds, metric
 from benchmarks.speed.meter import random_actions
+from env_service.common.local_server import LocalServer
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
-from env_service.wire.local_server import LocalServer
 
 
 def remote(meter, env_id, count, direct, **arguments):

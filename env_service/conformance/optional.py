@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from env_service.conformance.outcomes import Failed, Skipped
-from env_service.conformance.player import SEED, Player, Subject, fingerprint, read_observation
+from env_service.conformance.player import SEED, CheckedEnv, Subject, fingerprint, read_observation
 from env_service.conformance.probe import Probe, require, reset_request, step_request
 from env_service.wire.access import call_metadata
 from env_service.wire.actions import ARRAY_SPACES
@@ -63,7 +63,7 @@ def vector(subject: Subject, mode: AutoresetMode) -> None:
         )
         require(player.opened.autoreset == code, "`open` was answered with another autoreset mode")
 
-        def single() -> Player:
+        def single() -> CheckedEnv:
             return sessions.enter_context(subject.open(unless=[pb.ERROR_CODE_LIMIT]))
 
         oracle = SyncVectorEnv([single] * _SLOTS, autoreset_mode=mode)
@@ -93,7 +93,7 @@ def _require_form(subject: Subject, form: pb.Form) -> None:
         raise Skipped(f"{name} is not offered")
 
 
-def _play_vector(player: Player, oracle: SyncVectorEnv, steps: int) -> bool:
+def _play_vector(player: CheckedEnv, oracle: SyncVectorEnv, steps: int) -> bool:
     """Return whether an episode ended, and the step after it was seen."""
     seen = False
     ended = np.zeros(_SLOTS, bool)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from env_service.wire.command import printable
+from env_service.common.command import printable
 from env_service.wire.errors import StepwireError
 
 
@@ -23,27 +23,27 @@ class Skipped(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     name: str
     status: Literal["passed", "warning", "failed", "skipped"]
     reason: str = ""
 
 
-def outcome_of(name: str, check: Callable[[], object]) -> Outcome:
+def outcome_of(name: str, check: Callable[[], object]) -> CheckResult:
     try:
         check()
     except Skipped as reason:
-        return Outcome(name, "skipped", str(reason))
+        return CheckResult(name, "skipped", str(reason))
     except Warned as reason:
-        return Outcome(name, "warning", str(reason))
+        return CheckResult(name, "warning", str(reason))
     except StepwireError as error:
-        return Outcome(name, "failed", str(error))
+        return CheckResult(name, "failed", str(error))
     except Exception as error:  # Gymnasium and NumPy refuse a server's odd values in many ways
-        return Outcome(name, "failed", f"a client would get {type(error).__name__}: {error}")
-    return Outcome(name, "passed")
+        return CheckResult(name, "failed", f"a client would get {type(error).__name__}: {error}")
+    return CheckResult(name, "passed")
 
 
-def report(coming: Iterable[Outcome], *, as_json: bool) -> int:
+def report(coming: Iterable[CheckResult], *, as_json: bool) -> int:
     """Print each outcome as it comes, and return the exit status."""
     outcomes = []
     for outcome in coming:

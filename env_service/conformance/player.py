@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from env_service.common.flags import parse_argument, parse_wrapper
 from env_service.conformance.outcomes import Failed, Skipped
 from env_service.conformance.probe import Probe, require, reset_request, step_request, succeeded
 from env_service.conformance.settings import Check
-from env_service.wire.flags import parse_argument, parse_wrapper
 from env_service.wire.spaces import decode_space
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict, decode_value, encode_value
@@ -20,7 +20,7 @@ from env_service.wire.values import decode_dict, decode_value, encode_value
 SEED = 7
 
 
-class Player(gymnasium.Env[Any, Any]):
+class CheckedEnv(gymnasium.Env[Any, Any]):
     """An open session as an environment that checks each result against the spaces."""
 
     def __init__(self, probe: Probe, opened: pb.OpenResponse) -> None:
@@ -76,14 +76,16 @@ class Subject:
         return pb.SessionRequest(open=request)
 
     @contextlib.contextmanager
-    def open(self, form: pb.Form = pb.FORM_SINGLE, *, unless: Sequence[int] = (), **fields: Any) -> Iterator[Player]:
+    def open(
+        self, form: pb.Form = pb.FORM_SINGLE, *, unless: Sequence[int] = (), **fields: Any
+    ) -> Iterator[CheckedEnv]:
         """A refusal with one of the codes in `unless` skips the check."""
         request = self.request(form, **fields)
         with Probe(self.settings) as probe:
             response = probe.exchange(request)
             if response.error.code in unless:
                 raise Skipped(response.error.message)
-            yield Player(probe, succeeded(request, response).open)
+            yield CheckedEnv(probe, succeeded(request, response).open)
 
 
 def read_observation(result: pb.ResetResponse | pb.StepResponse, space: gymnasium.Space[Any]) -> Any:

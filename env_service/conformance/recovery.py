@@ -1,7 +1,7 @@
 """Recovery is optional. A server that sends `progress` promises it."""
 
 from env_service.conformance.outcomes import Skipped
-from env_service.conformance.player import Player, Subject, fingerprint, require_same
+from env_service.conformance.player import CheckedEnv, Subject, fingerprint, require_same
 from env_service.conformance.probe import require
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value
@@ -39,7 +39,7 @@ def wrong_replay(subject: Subject) -> None:
             player.reset()
 
 
-def _play_into_an_episode(player: Player, steps: int) -> object:
+def _play_into_an_episode(player: CheckedEnv, steps: int) -> object:
     """Stop after a step that did not end its episode, and return its observation."""
     for count, result in enumerate(player.play(2 * steps)):
         if count >= steps and len(result) > 2 and not player.ended:
@@ -56,7 +56,7 @@ def _play_into_an_episode(player: Player, steps: int) -> object:
     raise Skipped("no episode lasts longer than one step")
 
 
-def _journal(player: Player) -> tuple[pb.RestoreRequest, list[int]]:
+def _journal(player: CheckedEnv) -> tuple[pb.RestoreRequest, list[int]]:
     """What a client would keep: the newest mark, the requests since, and the last checksums."""
     state, start, history = b"", 0, player.probe.history
     for index, (request, progress) in enumerate(history):
@@ -68,7 +68,7 @@ def _journal(player: Player) -> tuple[pb.RestoreRequest, list[int]]:
     return pb.RestoreRequest(origins=[pb.Origin(state=state)], log=log), history[-1][1].checksums[:]
 
 
-def _go_on(player: Player) -> list[int]:
+def _go_on(player: CheckedEnv) -> list[int]:
     player.action_space.seed(1)
     results = [fingerprint(result) for result in player.moves(_STEPS_AFTER)]
     return [*results, fingerprint(player.reset())]  # an unseeded reset shows whether the generator came back too

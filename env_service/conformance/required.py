@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from env_service.conformance.outcomes import Skipped
-from env_service.conformance.player import SEED, Player, Subject, fingerprint, require_same
+from env_service.conformance.player import SEED, CheckedEnv, Subject, fingerprint, require_same
 from env_service.conformance.probe import Probe, require, reset_request, step_request, succeeded
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict, decode_value
@@ -109,11 +109,11 @@ def idling(subject: Subject) -> None:
         player.step(player.action_space.sample())
 
 
-def _trace(player: Player, steps: int) -> list[int]:
+def _trace(player: CheckedEnv, steps: int) -> list[int]:
     return [fingerprint(result) for result in player.play(steps)]
 
 
-def _refuse_in_mid_episode(player: Player, refusals: list[Any]) -> None:
+def _refuse_in_mid_episode(player: CheckedEnv, refusals: list[Any]) -> None:
     expected, found = _trace(player, _SHORT), []
     for result in player.play(_SHORT):
         found.append(fingerprint(result))

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from tyro.conf import OmitArgPrefixes, Positional, arg
 
+from env_service.common.flags import Words
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import InputError
-from env_service.wire.flags import Words
 
 
 @dataclass(frozen=True, kw_only=True)

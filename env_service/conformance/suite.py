@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from gymnasium.vector import AutoresetMode
 
 from env_service.conformance import optional, recovery, required
-from env_service.conformance.outcomes import Outcome, outcome_of
+from env_service.conformance.outcomes import CheckResult, outcome_of
 from env_service.conformance.player import Subject
 from env_service.conformance.settings import Check
 from env_service.wire.calls import Callee
@@ -53,14 +53,14 @@ def find_subject(settings: Check) -> Subject:
     return Subject(dataclasses.replace(settings, address=address), offer.forms[:], offer.program)
 
 
-def run_all(subject: Subject) -> Iterator[Outcome]:
+def run_all(subject: Subject) -> Iterator[CheckResult]:
     broken = None
     for name in CHECKS:
-        outcome = Outcome(name, "skipped", f"`{broken}` failed") if broken else run_one(subject, name)
+        outcome = CheckResult(name, "skipped", f"`{broken}` failed") if broken else run_one(subject, name)
         if outcome.status == "failed" and name in _FOUNDATIONS:
             broken = name
         yield outcome
 
 
-def run_one(subject: Subject, name: str) -> Outcome:
+def run_one(subject: Subject, name: str) -> CheckResult:
     return outcome_of(name, lambda: CHECKS[name](subject))

@@ -8,7 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from env_service.conformance.outcomes import Outcome, outcome_of
+from env_service.common.flags import parse_argument, parse_wrapper
+from env_service.common.local_server import LocalServer
+from env_service.conformance.outcomes import CheckResult, outcome_of
 from env_service.conformance.player import Subject
 from env_service.conformance.settings import Check
 from env_service.conformance.suite import find_subject
@@ -17,13 +19,11 @@ from env_service.env_checker.players import PLAYERS
 from env_service.env_checker.playthrough import Playthrough
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.errors import InputError
-from env_service.wire.flags import parse_argument, parse_wrapper
-from env_service.wire.local_server import LocalServer
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_dict
 
 
-def check_on_own_server(settings: Check) -> Iterator[Outcome]:
+def check_on_own_server(settings: Check) -> Iterator[CheckResult]:
     module, _, env_id = settings.env.rpartition(":")
     flags = ["--grace", "0", "--step-timeout", str(settings.timeout)]
     flags += [f"--import={name}" for name in (*sum(settings.imports, ()), module) if name]
@@ -52,7 +52,7 @@ def check_on_own_server(settings: Check) -> Iterator[Outcome]:
         yield from check_environment(start(), lambda: start("--trust", "*"))
 
 
-def check_environment(subject: Subject, trusting: Callable[[], Subject] | None = None) -> Iterator[Outcome]:
+def check_environment(subject: Subject, trusting: Callable[[], Subject] | None = None) -> Iterator[CheckResult]:
     for form in subject.forms:
         if form in PLAYERS:
             outcomes = []
@@ -65,7 +65,7 @@ def check_environment(subject: Subject, trusting: Callable[[], Subject] | None =
                 return
 
 
-def _check_form(subject: Subject, form: pb.Form, trusting: Callable[[], Subject] | None) -> Iterator[Outcome]:
+def _check_form(subject: Subject, form: pb.Form, trusting: Callable[[], Subject] | None) -> Iterator[CheckResult]:
     name = pb.Form.Name(form).removeprefix("FORM_").lower().replace("_", "-")
     played = functools.cache(lambda: Playthrough.record(subject, form))
     # Each of these two, if it fails, leaves the rest nothing to show.

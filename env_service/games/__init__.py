@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from env_service.wire.game_registry import register_parallel
+from env_service.common.game_registry import register_parallel
 
 gymnasium.register(
     "stepwire/Lane-v0",

@@ -46,9 +46,9 @@ class BoxPush(Game[Yards]):
         self.observation_spaces = {seat: particles.observation_space(10 + 2 * boxes) for seat in SEATS}
         self.action_spaces = {seat: Box(-1, 1, (2,), np.float32) for seat in SEATS}
 
-    def start(self, luck: Array) -> Yards:
-        agents = 2 * luck.reshape(-1, 2, 2) - 1
-        boxes = np.tile(_STARTS[self._boxes], (len(luck), 1, 1))
+    def start(self, uniforms: Array) -> Yards:
+        agents = 2 * uniforms.reshape(-1, 2, 2) - 1
+        boxes = np.tile(_STARTS[self._boxes], (len(uniforms), 1, 1))
         return Yards(agents, np.zeros_like(agents), boxes, np.zeros_like(boxes))
 
     def step(self, state: Yards, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:

@@ -35,8 +35,10 @@ class Corridor(Game[Places]):
         self.observation_spaces = {seat: Box(low, np.ones_like(low)) for seat in SEATS}
         self.action_spaces = {seat: Discrete(2) for seat in SEATS}
 
-    def start(self, luck: Array) -> Places:
-        return Places((luck * CELLS).astype(np.int64) if self._scattered else np.full(luck.shape, MIDDLE, np.int64))
+    def start(self, uniforms: Array) -> Places:
+        return Places(
+            (uniforms * CELLS).astype(np.int64) if self._scattered else np.full(uniforms.shape, MIDDLE, np.int64)
+        )
 
     def step(self, state: Places, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:
         moves = 2 * np.stack(actions, axis=1).astype(np.int64) - 1

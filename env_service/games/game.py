@@ -34,8 +34,8 @@ class Game(ABC, Generic[State]):
     """The length of a multi-agent game's episode. Gymnasium keeps a single-agent game's in its registry."""
 
     @abstractmethod
-    def start(self, luck: Array) -> State:
-        """Make new worlds from `luck`: (worlds, draws), uniform on [0, 1). No two fields may share memory."""
+    def start(self, uniforms: Array) -> State:
+        """Make new worlds from `uniforms`: (worlds, draws), uniform on [0, 1). No two fields may share memory."""
 
     @abstractmethod
     def step(self, state: State, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:

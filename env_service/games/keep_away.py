@@ -39,10 +39,10 @@ class KeepAway(Game[Pitches]):
         self.observation_spaces = {seat: particles.observation_space(size) for seat, size in sizes.items()}
         self.action_spaces = {seat: Box(0, 1, (5,)) if continuous_actions else Discrete(5) for seat in sizes}
 
-    def start(self, luck: Array) -> Pitches:
-        position, landmarks = (2 * luck[:, part].reshape(-1, 2, 2) - 1 for part in (slice(0, 4), slice(4, 8)))
-        index = (2 * luck[:, 8]).astype(np.int64)
-        return Pitches(position, np.zeros_like(position), landmarks, index, landmarks[np.arange(len(luck)), index])
+    def start(self, uniforms: Array) -> Pitches:
+        position, landmarks = (2 * uniforms[:, part].reshape(-1, 2, 2) - 1 for part in (slice(0, 4), slice(4, 8)))
+        index = (2 * uniforms[:, 8]).astype(np.int64)
+        return Pitches(position, np.zeros_like(position), landmarks, index, landmarks[np.arange(len(uniforms)), index])
 
     def step(self, state: Pitches, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:
         chosen: Array = np.stack(actions, axis=1, dtype=np.float64 if self._continuous else np.int64)

@@ -33,8 +33,8 @@ class Reach(Game[Bodies]):
         self.observation_spaces = {"body": particles.observation_space(4)}
         self.action_spaces = {"body": Box(-1, 1, (2,), np.float32)}
 
-    def start(self, luck: Array) -> Bodies:
-        return Bodies(START + START_SPREAD * (2 * luck - 1), np.zeros_like(luck))
+    def start(self, uniforms: Array) -> Bodies:
+        return Bodies(START + START_SPREAD * (2 * uniforms - 1), np.zeros_like(uniforms))
 
     def step(self, state: Bodies, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:
         (push,) = actions

@@ -34,8 +34,8 @@ class RockPaperScissors(Game[Hands]):
         self.observation_spaces = {seat: Box(0, 1, (6,)) for seat in ("player_0", "player_1")}
         self.action_spaces = {seat: Discrete(3) for seat in self.observation_spaces}
 
-    def start(self, luck: Array) -> Hands:
-        return Hands(np.full((len(luck), 2), NONE, np.int64), np.zeros((len(luck), 2), np.int64))
+    def start(self, uniforms: Array) -> Hands:
+        return Hands(np.full((len(uniforms), 2), NONE, np.int64), np.zeros((len(uniforms), 2), np.int64))
 
     def step(self, state: Hands, actions: Sequence[Array]) -> tuple[Sequence[Array], Array]:
         state.moves[:, 0], state.moves[:, 1] = actions

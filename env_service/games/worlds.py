@@ -15,7 +15,7 @@ _STATE_VERSION = 1
 _WORD = 1 << 64
 
 
-class Outcome(NamedTuple):
+class WorldsStep(NamedTuple):
     rewards: Sequence[Array]  # by seat
     terminated: Array
     truncated: Array
@@ -53,10 +53,10 @@ class Worlds:
     def restart(self, mask: Array) -> None:
         """Begin the next episode in the worlds of `mask`."""
         chosen = np.flatnonzero(mask)
-        luck = np.empty((len(chosen), self.game.draws))
-        for row, world in zip(luck, chosen.tolist(), strict=True):
+        uniforms = np.empty((len(chosen), self.game.draws))
+        for row, world in zip(uniforms, chosen.tolist(), strict=True):
             self.generators[world].random(out=row)
-        for name, fresh in vars(self.game.start(luck)).items():
+        for name, fresh in vars(self.game.start(uniforms)).items():
             getattr(self.state, name)[chosen] = fresh
         self.clock[chosen] = 0
         self.over[chosen] = False
@@ -66,7 +66,7 @@ class Worlds:
             which = "The episode" if self.size == 1 else f"The episode of world {self.over.argmax()}"
             raise InputError(f"{which} is over or has not begun. Call reset before step.")
 
-    def step(self, actions: Sequence[Any], *, batched: bool = True) -> Outcome:
+    def step(self, actions: Sequence[Any], *, batched: bool = True) -> WorldsStep:
         """Step every world with one entry of `actions` per seat. A bad action is refused before anything changes."""
         leading = (self.size,) if batched else ()
         checked = [
@@ -77,7 +77,7 @@ class Worlds:
         self.clock += 1
         truncated = np.zeros(self.size, np.bool_) if self.max_steps is None else self.clock >= self.max_steps
         self.over = terminated | truncated
-        return Outcome(rewards, terminated, truncated)
+        return WorldsStep(rewards, terminated, truncated)
 
     def observe(self) -> Sequence[Array]:
         return self.game.observe(self.state)

@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
+from env_service.common import game_registry, offers
 from env_service.games import PARALLEL_VECTOR_ENTRY_POINTS
 from env_service.host.external.instance import protocol_of
 from env_service.host.external.registration import specs_by_form
@@ -20,7 +21,6 @@ from env_service.host.failures import NotOffered
 from env_service.host.permissions import ClientPermissions
 from env_service.host.realtime import RealTime
 from env_service.host.wrappers import Wrappers, wrapped
-from env_service.wire import game_registry, offers
 from env_service.wire.autoreset import AUTORESET_MODES
 from env_service.wire.control import Message
 from env_service.wire.errors import EncodeError, InputError, did_you_mean
@@ -78,7 +78,7 @@ class Catalog:
         return pb.ListEnvironmentsResponse(environments=listed, wrappers=self._wrappers.names())
 
     def prepare(self, needs: Message) -> None:
-        """Import what the environment `needs["env_id"]` needs, as making it would. See `wire.offers` for the rest."""
+        """Import what the environment `needs["env_id"]` needs, as making it would. See `common.offers` for the rest."""
         if "path" in needs:
             offers.adopt(needs)
         if "env_id" in needs:

@@ -1,4 +1,4 @@
-"""The process that owns a private server, and the environments that it offers. See `wire.offers`."""
+"""The process that owns a private server, and the environments that it offers. See `common.offers`."""
 
 import contextlib
 import socket

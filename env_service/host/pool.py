@@ -12,7 +12,7 @@ from env_service.host.forks import ForkServer
 from env_service.host.frames import Kind
 from env_service.host.owner import Owner
 from env_service.host.permissions import ClientPermissions
-from env_service.host.process import POLL_SECONDS, START_SECONDS, Wanted, Worker, WorkerLost, always
+from env_service.host.process import POLL_SECONDS, START_SECONDS, Wanted, WorkerLost, WorkerProcess, always
 from env_service.wire.control import Message
 from env_service.wire.errors import InputError, LimitError
 from env_service.wire.link import Frame
@@ -41,8 +41,8 @@ class Pool:
         self._permissions = permissions
         self._on_loss = on_loss
         self._owner = owner
-        self._workers: set[Worker] = set()
-        self._spares: list[Worker] = []
+        self._workers: set[WorkerProcess] = set()
+        self._spares: list[WorkerProcess] = []
         self.max_spares = spares if self._tree.unshared else 0
         self._refill = True  # only on demand, because an import that crashes would do so again and again
         self._changed = threading.Condition()
@@ -58,7 +58,7 @@ class Pool:
     def __len__(self) -> int:
         return sum(worker.processes for worker in self._workers.copy())
 
-    def acquire(self, env_id: str, wanted: Wanted) -> Worker:
+    def acquire(self, env_id: str, wanted: Wanted) -> WorkerProcess:
         """Raises NoRoom or WorkerLost."""
         self._await_root(wanted)
         offer = (self._owner and self._owner.offer_of(env_id)) or {"env_id": env_id}
@@ -72,7 +72,7 @@ class Pool:
             self._prepare(worker, offer, wanted)
         return worker
 
-    def release(self, worker: Worker) -> None:
+    def release(self, worker: WorkerProcess) -> None:
         """Return once it has closed its environments and ended, or has been killed for not doing so."""
         worker.stop()
         with self._changed:
@@ -88,7 +88,7 @@ class Pool:
         self._keeper.join(1.0)
         self._tree.close()
 
-    def _prepare(self, worker: Worker, needs: Message, wanted: Wanted) -> Frame:
+    def _prepare(self, worker: WorkerProcess, needs: Message, wanted: Wanted) -> Frame:
         """A worker that is lost needs no release."""
         return worker.exchange(Frame(Kind.PREPARE, payload=json.dumps(needs).encode()), self.start_timeout, wanted)
 
@@ -112,15 +112,15 @@ class Pool:
         if self._closed:
             raise WorkerLost("the server is stopping")
 
-    def _take_spare(self) -> Worker | None:
+    def _take_spare(self) -> WorkerProcess | None:
         self._check_workers()
         with self._changed:
             self._refill = True
             return self._spares.pop(0) if self._spares else None
 
-    def _fork(self, parent: ForkServer) -> Worker:
+    def _fork(self, parent: ForkServer) -> WorkerProcess:
         try:
-            worker = Worker(parent, self._permissions.step_timeout, self._on_loss)
+            worker = WorkerProcess(parent, self._permissions.step_timeout, self._on_loss)
         except ConnectionError:
             raise WorkerLost("no worker could be started (its fork server failed)") from None
         except OSError as error:

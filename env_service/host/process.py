@@ -45,7 +45,7 @@ class _Unwanted(Exception):
 _ENDINGS = (_Unwanted, WorkerLost, EOFError, OSError)
 
 
-class Worker:
+class WorkerProcess:
     """A worker process. It serves one session, or one shared world, a request at a time."""
 
     def __init__(self, parent: ForkServer, close_timeout: float, on_loss: Callable[[str], None]) -> None:

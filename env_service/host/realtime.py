@@ -1,4 +1,4 @@
-"""Any environment as a game that does not wait."""
+"""Any environment as a real-time one, which goes on while the agent thinks."""
 
 import copy
 import math

@@ -31,7 +31,7 @@ _OPERATIONS = ("step", "reset", "render", "call", "set_attr")
 _KINDS = {"step": Kind.STEPPED, "reset": Kind.RESET, "error": Kind.FAILED}
 
 
-class Session:
+class WorkerSession:
     def __init__(self, catalog: Catalog, still_busy: Callable[[], None]) -> None:
         self.group: EnvGroup | None = None
         self._catalog = catalog

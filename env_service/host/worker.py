@@ -9,6 +9,7 @@ import signal
 
 import numpy as np
 
+from env_service.common.command import stderr_handler
 from env_service.host import descendants, external
 from env_service.host.catalog import Catalog
 from env_service.host.direct import DirectChannel
@@ -20,7 +21,6 @@ from env_service.host.permissions import ClientPermissions
 from env_service.host.spread.session import SpreadingSession
 from env_service.host.world.lobby import Lobby
 from env_service.wire import direct
-from env_service.wire.command import stderr_handler
 from env_service.wire.errors import InputError
 from env_service.wire.link import Frame, Link
 from env_service.wire.v1 import environment_pb2 as pb

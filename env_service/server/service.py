@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from env_service.host.direct import DRAINING
 from env_service.host.frames import Kind
 from env_service.host.pool import NoRoom, Pool
-from env_service.host.process import Worker, WorkerLost, always
+from env_service.host.process import WorkerLost, WorkerProcess, always
 from env_service.server.admission import Admission, Refusal
 from env_service.server.identity import Identity
 from env_service.server.metrics import ServerMetrics
@@ -39,7 +39,7 @@ class EnvironmentService:
         self._identity = Identity(address)
         self._worlds = WorldRouter(pool, settings.step_timeout, self._identity.id)
         self._stream_numbers = itertools.count(1)
-        self._direct: set[Worker] = set()
+        self._direct: set[WorkerProcess] = set()
         self._listing = b""
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -119,7 +119,7 @@ class EnvironmentService:
             traffic.count(request, answer, time.perf_counter() - started)
             stream.send(answer.payload + DRAINING if self._admission.draining else answer.payload)
 
-    def _follow(self, stream: SessionStream, worker: Worker, traffic: EnvTraffic) -> None:
+    def _follow(self, stream: SessionStream, worker: WorkerProcess, traffic: EnvTraffic) -> None:
         """The stream now carries only heartbeats, and the session ends when they do."""
         listening = threading.Thread(target=stream.receive, name="stepwire-heartbeats", daemon=True)
         listening.start()
@@ -132,7 +132,9 @@ class EnvironmentService:
             self._direct.discard(worker)
 
     @contextlib.contextmanager
-    def _own_session(self, opening: pb.OpenRequest, stream: SessionStream) -> Iterator[tuple[Worker | None, Ask]]:
+    def _own_session(
+        self, opening: pb.OpenRequest, stream: SessionStream
+    ) -> Iterator[tuple[WorkerProcess | None, Ask]]:
         wanted = stream.is_active
         worker = self._pool.acquire(opening.env_id, wanted)
         try:
@@ -144,7 +146,7 @@ class EnvironmentService:
             self._pool.release(worker)
 
     @contextlib.contextmanager
-    def _seat(self, opening: pb.OpenRequest, stream: SessionStream) -> Iterator[tuple[Worker | None, Ask]]:
+    def _seat(self, opening: pb.OpenRequest, stream: SessionStream) -> Iterator[tuple[WorkerProcess | None, Ask]]:
         number = next(self._stream_numbers)
         with self._worlds.seat(opening, number, stream.is_active) as world:
             try:

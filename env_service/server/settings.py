@@ -7,11 +7,11 @@ from typing import Annotated
 
 from tyro.conf import OmitArgPrefixes, arg
 
+from env_service.common.flags import Words
 from env_service.host.cpus import usable_cpus
 from env_service.host.permissions import ClientPermissions
 from env_service.wire.endpoints import ServerAccess
 from env_service.wire.errors import InputError
-from env_service.wire.flags import Words
 from env_service.wire.limits import CLIENT_SILENCE_SECONDS, MAX_MESSAGE_BYTES, MIB, PING_INTERVAL_SECONDS
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from env_service.host.frames import Kind, unpack_responses
 from env_service.host.pool import Pool
-from env_service.host.process import Wanted, Worker, WorkerLost
+from env_service.host.process import Wanted, WorkerLost, WorkerProcess
 from env_service.server.admission import Refusal
 from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
@@ -20,7 +20,7 @@ _NOTHING = pb.SessionRequest(sequence=1).SerializeToString()  # an empty payload
 
 class RoutedWorld:
     def __init__(self) -> None:
-        self.worker: Worker | None = None
+        self.worker: WorkerProcess | None = None
         self.starting = threading.Lock()
         self.mailboxes: dict[int, queue.SimpleQueue[bytes]] = {}
         self.connected: dict[int, Wanted] = {}

@@ -1,4 +1,4 @@
-"""What both ends share: gRPC, the generated stubs, the codecs, access control, errors and command-line conventions."""
+"""What both ends share: gRPC, the generated stubs, the codecs, access control and errors."""
 
 import os
 

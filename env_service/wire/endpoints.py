@@ -9,7 +9,7 @@ from env_service.wire.errors import InputError
 PARENT_VARIABLE = "_STEPWIRE_PARENT_PID"
 """Set by a client for a server that it starts, and that must end with it."""
 OWNER_VARIABLE = "_STEPWIRE_OWNER_FD"
-"""Set by a client for its private server: the descriptor of a socket between them. See `wire.offers`."""
+"""Set by a client for its private server: the descriptor of a socket between them. See `common.offers`."""
 
 
 def _path_from(variable: str) -> Path | None:

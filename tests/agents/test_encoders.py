@@ -17,7 +17,7 @@ from agent_client.agents.features import Features
 from agent_client.agents.optimiser import NonFiniteError
 from agent_client.framework import Episode, Replay, transitions_of
 from agent_client.training.config import describe, from_description
-from tests.training.helpers import assert_resumes_exactly, saved
+from tests.support.runs import assert_resumes_exactly, saved
 
 GODOT = Dict(obs=Box(-1, 1, (5,)), camera=Box(0, 255, (3, 37, 37), np.uint8))
 MINIGRID = Dict(direction=Discrete(4), image=Box(0, 255, (7, 7, 3), np.uint8), mission=Text(5))

@@ -13,7 +13,7 @@ from agent_client.agents.masks import masked, random_choices
 from agent_client.agents.teaching.settings import ExpertSettings, Td3Settings
 from agent_client.demos import play
 from tests.envs.masked import Strict, StrictPair
-from tests.training.helpers import assert_resumes_exactly, saved
+from tests.support.runs import assert_resumes_exactly, saved
 
 T, F = True, False
 

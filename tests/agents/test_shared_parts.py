@@ -11,7 +11,7 @@ from agent_client.agents.features import Features
 from agent_client.agents.networks import mlp
 from agent_client.agents.optimiser import Adam, NonFiniteError
 from agent_client.errors import InputError
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 BOX = spaces.Box(-1, 1, (2, 3), np.float64)
 

@@ -13,7 +13,7 @@ from agent_client.cli.demo.twin import TwinCheck
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import StepwireError
 from agent_client.extras import TRAIN_MODULES
-from tests.training.helpers import cli
+from tests.support.runs import cli
 
 
 def python(code, *arguments):

@@ -2,7 +2,7 @@ import pytest
 
 from agent_client import Connection, InputError
 from agent_client.training.servers import still_there
-from tests.training.helpers import cli
+from tests.support.runs import cli
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from agent_client import DqnSettings, InputError, NafSettings, resume, train
 from agent_client.shaping import AdviceSettings, PotentialSettings
-from tests.training.helpers import cli, saved
+from tests.support.runs import cli, saved
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from env_service.conformance.settings import Check
 from env_service.conformance.suite import find_subject, run_all, run_one
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.values import decode_value, encode_value
-from tests.conformance.tampering import tampered
+from tests.support.broken_servers import tampered
 
 
 def before(kind, change):

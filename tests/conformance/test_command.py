@@ -8,8 +8,8 @@ import pytest
 from env_service.conformance.settings import Check
 from env_service.conformance.suite import CHECKS, find_subject, run_all, run_one
 from env_service.wire.errors import InputError, ServerUnavailable
-from tests.conformance.tampering import tampered
-from tests.tools import tool
+from tests.support.broken_servers import tampered
+from tests.support.external_tools import tool
 
 
 def command(*arguments):

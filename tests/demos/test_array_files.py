@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete, Tuple
 
 from agent_client import InputError
 from agent_client.demos import DemoSettings, Game, load_demos
-from tests.demos.files import PLANE, plane_episode, write_chained, write_imitation
+from tests.support.demo_files import PLANE, plane_episode, write_chained, write_imitation
 
 
 class Trap:

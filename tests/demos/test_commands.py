@@ -15,7 +15,7 @@ import agent_client
 from agent_client import InputError
 from agent_client.cli import dispatch
 from agent_client.demos import Game, load_demos, play
-from tests.demos.files import write_chained, write_obs
+from tests.support.demo_files import write_chained, write_obs
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from agent_client import InputError
 from agent_client.demos import load_demos
-from tests.demos.files import contents
+from tests.support.demo_files import contents
 
 CLEAN = """episode_id,note,obs_0,obs_1,action,reward,done
 0,café,0.125,-1234.5,1,1500,False

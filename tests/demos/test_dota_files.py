@@ -8,7 +8,7 @@ from agent_client import InputError
 from agent_client.demos import DemoSettings, infer_actions, load_demos
 from agent_client.demos.loading import load_potential
 from agent_client.shaping import PotentialSettings
-from tests.demos.files import LANE, obs_lines, write_obs, write_replay
+from tests.support.demo_files import LANE, obs_lines, write_obs, write_replay
 
 STILL = (0, 0, 0)
 

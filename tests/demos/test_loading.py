@@ -8,7 +8,7 @@ from agent_client import InputError
 from agent_client.demos import DemoSettings, load_demos
 from agent_client.demos.loading import load_potential
 from agent_client.shaping.settings import PotentialSettings
-from tests.demos.files import LANE, PLANE, plane_episode, write_chained, write_imitation, write_obs, write_replay
+from tests.support.demo_files import LANE, PLANE, plane_episode, write_chained, write_imitation, write_obs, write_replay
 
 WRITERS = [
     plane_episode,

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from agent_client import InputError
 from agent_client.demos import Game, load_demos, save_demos
-from tests.demos.files import PLANE, contents
+from tests.support.demo_files import PLANE, contents
 
 GODOT = Game(Dict(obs=Box(-1, 1, (2,))), Dict([("move", Box(-1, 1, (2,))), ("jump", Discrete(2))]))
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"

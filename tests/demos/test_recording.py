@@ -125,7 +125,7 @@ def test_running_out_of_room_is_reported_with_what_was_kept(tmp_path):
     code = """
 import resource, sys, gymnasium
 from agent_client.demos import record
-from env_service.wire.command import run_command
+from env_service.common.command import run_command
 resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000))
 run_command(lambda: record(gymnasium.make("CartPole-v1", max_episode_steps=5), "expert", episodes=99, out=sys.argv[1]))
 """

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from agent_client import DqnSettings, InputError, NafSettings
 from agent_client.demos import DemoSettings, Game, load_demos
-from tests.demos.files import PLANE, contents, write_imitation
+from tests.support.demo_files import PLANE, contents, write_imitation
 
 SAMPLES = Path(__file__).with_name("samples")
 

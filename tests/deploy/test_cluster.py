@@ -9,10 +9,10 @@ import trustme
 import yaml
 
 from env_service.wire.endpoints import split_address
-from tests.deploy.manifests import BUILDS, K8S, objects, pods, rendered, scrape_config
-from tests.deploy.programs import Program, Prometheus, free_ports, output_of
-from tests.servers import eventually
-from tests.tools import tool
+from tests.support.external_tools import tool
+from tests.support.k8s_manifests import BUILDS, K8S, objects, pods, rendered, scrape_config
+from tests.support.processes import Program, Prometheus, free_ports, output_of
+from tests.support.servers import eventually
 
 
 class Cluster:

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from env_service.wire.endpoints import split_address
-from tests.deploy.commands import meaning_of
-from tests.deploy.programs import ROOT, output_of
+from tests.support.container_commands import meaning_of
+from tests.support.processes import ROOT, output_of
 
 
 def configured(*flags):

@@ -13,10 +13,10 @@ import pytest
 from agent_client.agents.registry import ALGORITHMS
 from agent_client.cli import dispatch
 from agent_client.telemetry.exporter import Exporter
-from env_service.wire.files import atomic_write
-from tests.deploy.programs import ROOT, Program, Prometheus, fetch, output_of
+from env_service.common.files import atomic_write
 from tests.deploy.test_metrics_page import documented
-from tests.deploy.trainers import RECORDINGS, TINY
+from tests.support.metric_runs import RECORDINGS, TINY
+from tests.support.processes import ROOT, Program, Prometheus, fetch, output_of
 
 BOARDS = [json.loads(path.read_text()) for path in sorted((ROOT / "monitoring/dashboards").glob("*.json"))]
 QUERIES = [

@@ -8,9 +8,9 @@ import pytest
 
 from agent_client.telemetry.exporter import Exporter
 from env_service.wire.endpoints import split_address
-from tests.deploy.commands import meaning_of
-from tests.deploy.manifests import BUILDS, objects, pods, scrape_config
-from tests.deploy.programs import ROOT, fetch, free_ports
+from tests.support.container_commands import meaning_of
+from tests.support.k8s_manifests import BUILDS, objects, pods, scrape_config
+from tests.support.processes import ROOT, fetch, free_ports
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 IMAGES = {f"stepwire-{target}:{VERSION}": target for target in ("server", "trainer")}

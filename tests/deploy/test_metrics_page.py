@@ -8,7 +8,7 @@ from agent_client.telemetry.metrics import LABELS
 from env_service.server.metrics import REFUSALS, WORKER_LOSSES, ServerMetrics
 from env_service.server.traffic import EnvTraffic
 from monitoring.panels import BY_KEY
-from tests.deploy.programs import ROOT, output_of
+from tests.support.processes import ROOT, output_of
 
 PAGE = (ROOT / "docs/metrics.md").read_text()
 ALERTS = yaml.safe_load((ROOT / "monitoring/alerts.yml").read_text())["groups"][0]["rules"]

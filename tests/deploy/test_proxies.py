@@ -25,11 +25,11 @@ import tests.envs.deploy  # noqa: F401
 from agent_client import Connection, EpisodeLost, LimitError, PlayerMissing, ServerUnavailable
 from agent_client.remote import dialer
 from env_service.wire.stream import SERVICE
-from tests.deploy.proxies import KINDS, proxy
 from tests.remote.test_shared_worlds import GAME, SEATS, play, together
-from tests.same import assert_same
 from tests.server.test_draining import drain
-from tests.servers import eventually, holder, kill, metric, port_of
+from tests.support.exact_equality import assert_same
+from tests.support.proxies import KINDS, proxy
+from tests.support.servers import eventually, holder, kill, metric, port_of
 
 THROUGH = Connection(direct=False)
 DEFAULT_BODY_LIMIT = {"client_max_body_size 0;": ""}

@@ -9,7 +9,7 @@ import numpy as np
 
 import agent_client
 from agent_client import Connection
-from tests.deploy.proxies import proxy
+from tests.support.proxies import proxy
 
 BYTES_PER_SECOND = 1 << 19
 

@@ -23,7 +23,7 @@ from agent_client.agents.teaching.workers import load_worker
 from agent_client.training.config import read_config
 from env_service.wire.values import decode_value, encode_value
 from tests.conftest import ROOT
-from tests.training.helpers import assert_resumes_exactly
+from tests.support.runs import assert_resumes_exactly
 
 MANUAL = {path.name: path for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 ADDRESS = "localhost:50051"

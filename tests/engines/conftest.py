@@ -2,9 +2,9 @@
 
 import pytest
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 from tests.conftest import ROOT
-from tests.tools import tool
+from tests.support.external_tools import tool
 
 
 @pytest.fixture(scope="module")

@@ -11,11 +11,11 @@ from stable_baselines3 import PPO
 import agent_client
 from agent_client.sb3 import make_vec_env
 from benchmarks.godot import godot_rl_env
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 from tests.conftest import ROOT
-from tests.external.games import games_of
-from tests.same import assert_same
-from tests.training.helpers import differences, saved
+from tests.support.exact_equality import assert_same
+from tests.support.external_games import games_of
+from tests.support.runs import differences, saved
 
 CHASE, CATCH = "example/Chase-v0", "example/Catch-v0"
 

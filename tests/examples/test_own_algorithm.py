@@ -14,8 +14,8 @@ import agent_client
 from agent_client.agents.registry import find
 from agent_client.telemetry.run_log import read_history
 from tests.conftest import ROOT
-from tests.training.distributed.helpers import scrape
-from tests.training.helpers import assert_resumes_exactly, cli
+from tests.support.actors import scrape
+from tests.support.runs import assert_resumes_exactly, cli
 
 SMALL = {"env": "test/Corridor-v0", "encoder": "fourier", "learning_starts": 50, "epsilon_steps": 500, "lr": 0.01}
 

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 from tests.conftest import ROOT
-from tests.deploy.programs import fetch
-from tests.servers import eventually, kill, kill_workers, metric
-from tests.twins import Twins
+from tests.support.processes import fetch
+from tests.support.servers import eventually, kill, kill_workers, metric
+from tests.support.twins import Twins
 
 ORCHARD = ROOT / "examples/own_environment"
 

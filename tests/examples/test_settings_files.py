@@ -2,7 +2,7 @@ import pytest
 
 from agent_client.telemetry.run_log import read_history
 from tests.conftest import ROOT
-from tests.training.helpers import cli
+from tests.support.runs import cli
 
 # Two sessions of two teams and two rounds: one session without advice, and one with it.
 SHORTENED = (

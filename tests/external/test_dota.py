@@ -14,9 +14,9 @@ import agent_client
 import env_service.games  # noqa: F401
 from agent_client.demos import record
 from agent_client.errors import EnvironmentCrashed, EpisodeLost
-from tests.deploy.programs import free_ports
-from tests.external.games import STAND_INS, games_of, serve
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
+from tests.support.external_games import STAND_INS, games_of, serve
+from tests.support.processes import free_ports
 
 PORT, BROKEN_PORT = free_ports(2)
 BOT = [sys.executable, str(STAND_INS / "dota_bot.py"), "{port}", "200"]

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from env_service.host.external.declared_spaces import build_space
 from env_service.host.external.games_file import read_games
 from env_service.wire.errors import InputError
-from tests.external.games import godot, http, write_games
+from tests.support.external_games import godot, http, write_games
 
 GODOT = '["my/Maze-v0"]\nprotocol = "godot"\ncommand = ["./maze", "--headless"]\n'
 HTTP = '["my/Maze-v0"]\nprotocol = "http"\nport = 8000\naction_space = { type = "discrete", n = 2 }\n'

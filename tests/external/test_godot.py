@@ -12,10 +12,10 @@ from gymnasium.vector import AutoresetMode
 import agent_client
 from agent_client.errors import InputError, LimitError
 from agent_client.sb3 import make_vec_env
-from tests.deploy.programs import free_ports
-from tests.external.games import awaited, games_of, godot, serve
-from tests.same import assert_same
-from tests.servers import eventually
+from tests.support.exact_equality import assert_same
+from tests.support.external_games import awaited, games_of, godot, serve
+from tests.support.processes import free_ports
+from tests.support.servers import eventually
 
 (PORT,) = free_ports(1)
 GAMES = {

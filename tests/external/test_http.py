@@ -10,10 +10,10 @@ from gymnasium import spaces
 
 import agent_client
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, InputError
-from tests.deploy.programs import free_ports
-from tests.external.games import awaited, http, serve
-from tests.same import assert_same
-from tests.servers import eventually
+from tests.support.exact_equality import assert_same
+from tests.support.external_games import awaited, http, serve
+from tests.support.processes import free_ports
+from tests.support.servers import eventually
 
 PORT, GUARDED_PORT = free_ports(2)
 SEEN = {"picture": {"type": "box", "shape": [2, 2], "dtype": "uint8"}, "door": {"type": "discrete", "n": 2, "start": 1}}

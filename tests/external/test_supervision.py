@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client.errors import EnvironmentCrashed, EpisodeLost, LimitError, SnapshotError
-from tests.external.games import games_of, godot, http, serve, write_games
-from tests.same import assert_same
-from tests.servers import eventually, kill, kill_workers, running
+from tests.support.exact_equality import assert_same
+from tests.support.external_games import games_of, godot, http, serve, write_games
+from tests.support.servers import eventually, kill, kill_workers, running
 
 KINDS = {"godot": godot, "http": http}
 CAUSES = {

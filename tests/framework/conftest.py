@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from agent_client import framework as sw
-from tests.framework import toys
+from tests.support import toy_algorithm as toys
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from agent_client import DqnSettings, HmatSettings, InputError, importing, train
 from agent_client import framework as sw
 from agent_client.agents.registry import ALGORITHMS
 from agent_client.training.config import describe, from_stored
-from tests.training.helpers import cli, saved
+from tests.support.runs import cli, saved
 
 PLUGIN = """
 import gymnasium

@@ -7,9 +7,9 @@ import pytest
 
 from agent_client import resume, train
 from agent_client.training.signals import Interrupted
-from tests.framework import toys
-from tests.servers import kill_workers
-from tests.training.helpers import assert_resumes_exactly, differences, saved
+from tests.support import toy_algorithm as toys
+from tests.support.runs import assert_resumes_exactly, differences, saved
+from tests.support.servers import kill_workers
 
 
 def test_a_rollout_is_consecutive_steps_played_with_the_newest_weights(toy):

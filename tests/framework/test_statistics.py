@@ -12,8 +12,8 @@ from agent_client.framework import Metric
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.report import write_report
 from agent_client.telemetry.run_log import read_history
-from tests.framework import toys
-from tests.training.helpers import saved
+from tests.support import toy_algorithm as toys
+from tests.support.runs import saved
 
 
 def test_any_number_is_logged_and_reported_even_without_its_algorithm(toy, monkeypatch, tmp_path):

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from env_service.wire.local_server import LocalServer
-from tests.servers import kill
+from env_service.common.local_server import LocalServer
+from tests.support.servers import kill
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling Tianshou's kernels takes longer than all that they do here.
 

@@ -17,7 +17,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.conftest import ROOT
-from tests.servers import eventually, kill, metric, running
+from tests.support.servers import eventually, kill, metric, running
 
 KILL_AFTER_STEPS = 1500  # on the server that is killed: about a quarter of its share
 ENVS_ON_EACH_SERVER = 4  # A vector of 8 is split over the two.

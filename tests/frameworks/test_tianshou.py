@@ -16,8 +16,8 @@ from tianshou.utils.net.common import Net
 from agent_client import InputError
 from agent_client.tianshou import make_vector_env
 from tests.envs import trainers
-from tests.same import assert_same
-from tests.servers import kill, kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill, kill_workers
 
 COUNT = 4
 

@@ -8,8 +8,8 @@ from torchrl.collectors import Collector
 from torchrl.envs import GymWrapper, check_env_specs
 
 import agent_client
-from tests.same import assert_same
-from tests.servers import kill, kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill, kill_workers
 
 COUNT = 4
 MODES = [AutoresetMode.DISABLED, AutoresetMode.SAME_STEP]  # TorchRL refuses the third.

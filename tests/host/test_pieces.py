@@ -14,9 +14,9 @@ from agent_client.remote.vector import RemoteVectorEnv
 from agent_client.remote.worlds import RemoteParallelVectorEnv
 from env_service.host.catalog import Catalog
 from env_service.host.permissions import ClientPermissions
-from env_service.host.session import Session
+from env_service.host.session import WorkerSession
 from env_service.wire.v1 import environment_pb2 as pb
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 COUNT = 5
 SPANS = [slice(0, 2), slice(2, 5)]
@@ -28,7 +28,7 @@ class InProcess:
 
     def __init__(self, opening, hosts):
         permissions = ClientPermissions(max_message_bytes=1 << 26, unrestricted=True)
-        self.hosts = [Session(Catalog(permissions), lambda: None) for _ in range(hosts)]
+        self.hosts = [WorkerSession(Catalog(permissions), lambda: None) for _ in range(hosts)]
         self.spans = [slice(0, COUNT)]
         self.dialer, self.journal = types.SimpleNamespace(open_request=opening), types.SimpleNamespace(slots=COUNT)
         self.stats, self.lost, self.abandoned = RemoteStats(), {}, []

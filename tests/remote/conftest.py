@@ -1,6 +1,6 @@
 import pytest
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 from tests.conftest import TEST_ENV_MODULES
 
 

@@ -10,11 +10,11 @@ import pytest
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 import agent_client
+from env_service.common.local_server import LocalServer
 from env_service.host.permissions import ClientPermissions
-from env_service.wire.local_server import LocalServer
 from tests.conftest import TEST_ENV_MODULES
-from tests.same import assert_same
-from tests.servers import kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill_workers
 
 DOORS = "trainers/Doors-v0"
 

@@ -15,9 +15,9 @@ from env_service.host.state.walk import Root, Walk
 from tests.envs._module_state import restart_globals
 from tests.envs.carryover import Pooled, Track
 from tests.remote.test_recovery import at, play_single, play_vector
-from tests.same import assert_same
-from tests.servers import eventually, kill_workers
-from tests.twins import Twins, make_local
+from tests.support.exact_equality import assert_same
+from tests.support.servers import eventually, kill_workers
+from tests.support.twins import Twins, make_local
 
 CARRIED = ["Counted", "Lazy", "Nested", "Enclosed", "OwnDice", "Tabled", "VisitBonus", "Normalized", "Sundry", "Pooled"]
 GLOBAL = ["GlobalDice", "ModuleCounted", "Tallied"]

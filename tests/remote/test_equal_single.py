@@ -9,8 +9,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 import agent_client
-from tests.same import assert_same
-from tests.twins import Twins
+from tests.support.exact_equality import assert_same
+from tests.support.twins import Twins
 
 ATARI_WRAPPERS = [
     ("AtariPreprocessing", {"noop_max": 5}),

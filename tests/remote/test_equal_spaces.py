@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import agent_client
 from env_service.wire.spaces import encode_space
-from tests import strategies
-from tests.twins import Twins, make_local
+from tests.support import strategies
+from tests.support.twins import Twins, make_local
 
 ENV_ID = "test/Sampler-v0"
 ALL_TEN = strategies.one_of_each()

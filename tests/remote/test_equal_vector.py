@@ -6,9 +6,9 @@ import pytest
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 import agent_client
-from env_service.wire.local_server import LocalServer
-from tests.same import assert_same
-from tests.twins import Twins
+from env_service.common.local_server import LocalServer
+from tests.support.exact_equality import assert_same
+from tests.support.twins import Twins
 
 every_mode = pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.name)
 GAMES = {

@@ -8,8 +8,8 @@ import agent_client
 import env_service.games  # noqa: F401
 import tests.envs.crowd  # noqa: F401
 from agent_client import EpisodeLost, InputError
-from tests.same import assert_same
-from tests.servers import kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill_workers
 
 PARALLEL = ["mpe/simple_spread-v4", "mpe/simple_push-v3", "classic/rps-v2", "stepwire/KeepAway-v0", "test/Relay-v0"]
 TURN_BASED = ["classic/connect_four-v3", "classic/tictactoe-v3", "mpe/simple_adversary-v3"]

@@ -8,8 +8,8 @@ from gymnasium.vector import AutoresetMode
 from agent_client.remote.factory import open_vector
 from agent_client.remote.indexed import IndexedVectorEnv
 from tests.envs import trainers  # noqa: F401
-from tests.same import assert_same
-from tests.servers import kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill_workers
 
 
 def opened(env_id, count, server):

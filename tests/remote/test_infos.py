@@ -11,7 +11,7 @@ from env_service.host.infos import InfoWriter
 from env_service.host.results import ResultWriter
 from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2 as pb
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 NUMBERS = [1, 2, 0.5, 1.5, True, np.True_, np.float32(0.25), np.int8(3), np.float64(2.5)]
 

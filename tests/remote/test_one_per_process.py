@@ -7,10 +7,10 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client import InputError, LimitError
-from env_service.wire.local_server import LocalServer
-from tests.same import assert_same
-from tests.servers import eventually, kill_workers, metric
-from tests.twins import Twins
+from env_service.common.local_server import LocalServer
+from tests.support.exact_equality import assert_same
+from tests.support.servers import eventually, kill_workers, metric
+from tests.support.twins import Twins
 
 
 @pytest.fixture(scope="module")

@@ -13,13 +13,13 @@ from mo_gymnasium.wrappers import LinearReward
 from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
 
 import agent_client
+from env_service.common.local_server import LocalServer
 from env_service.host.permissions import ClientPermissions
 from env_service.host.wrappers import Wrappers, wrapped
-from env_service.wire.local_server import LocalServer
 from env_service.wire.v1 import environment_pb2 as pb
 from tests.envs.ordinary import Doubled
-from tests.same import assert_same
-from tests.twins import Twins
+from tests.support.exact_equality import assert_same
+from tests.support.twins import Twins
 
 gymnasium.register_envs(shimmy)
 

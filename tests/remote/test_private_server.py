@@ -15,8 +15,8 @@ import agent_client
 from agent_client import AccessDenied, EpisodeLost, InputError
 from agent_client.remote.embedded import private_server
 from tests.envs.faults import Walk
-from tests.servers import eventually, kill, metric, running, workers_of
-from tests.twins import Twins
+from tests.support.servers import eventually, kill, metric, running, workers_of
+from tests.support.twins import Twins
 
 PROGRAM = """
 import gymnasium, numpy, agent_client

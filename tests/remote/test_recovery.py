@@ -13,8 +13,8 @@ import agent_client
 import env_service.games  # noqa: F401
 import tests.envs.faults  # noqa: F401
 from agent_client import Connection, EpisodeLost, ServerUnavailable
-from tests.same import assert_same
-from tests.servers import holder, kill, kill_workers, metric, port_of
+from tests.support.exact_equality import assert_same
+from tests.support.servers import holder, kill, kill_workers, metric, port_of
 
 
 def play_single(remote, local, steps, harm, seed=3):

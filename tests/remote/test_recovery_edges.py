@@ -11,8 +11,8 @@ from gymnasium.vector import AutoresetMode
 import agent_client
 from agent_client import EnvironmentCrashed, EpisodeLost, InputError, SnapshotError
 from env_service.host.recovery.changes import MAX_CHANGES, Change, Changes
-from tests.same import assert_same
-from tests.servers import kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill_workers
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 import agent_client
-from tests.servers import kill_workers
+from tests.support.servers import kill_workers
 
 GEARS = spaces.Discrete(3, start=1)
 

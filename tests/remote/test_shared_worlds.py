@@ -12,8 +12,8 @@ import agent_client
 import env_service.games  # noqa: F401
 import tests.envs.crowd  # noqa: F401
 from agent_client import EpisodeLost, InputError, PlayerMissing, SnapshotError
-from tests.same import assert_same
-from tests.servers import eventually, holder, kill, kill_workers, metric
+from tests.support.exact_equality import assert_same
+from tests.support.servers import eventually, holder, kill, kill_workers, metric
 
 GAME, SEATS = "stepwire/KeepAway-v0", ("defender", "attacker")
 _names = itertools.count()

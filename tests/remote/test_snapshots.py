@@ -3,7 +3,7 @@ from gymnasium.vector import AutoresetMode
 
 import agent_client
 from agent_client import Snapshot, SnapshotError
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 
 def roll(env, steps, seed):

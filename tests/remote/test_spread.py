@@ -12,8 +12,8 @@ import agent_client
 import tests.envs.spread  # noqa: F401
 from agent_client import Connection, EnvironmentCrashed, InputError
 from env_service.host.spread.planner import parts_for
-from tests.servers import eventually, metric, running
-from tests.twins import Twins
+from tests.support.servers import eventually, metric, running
+from tests.support.twins import Twins
 
 COUNT = 5
 ENV = "test/Sleepy-v0"

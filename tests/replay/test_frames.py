@@ -9,7 +9,7 @@ from agent_client.replay.records import Transitions
 from agent_client.replay.replay import Replay
 from agent_client.training import checkpoint, pages
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 FRAME = (16, 16)
 

@@ -5,7 +5,7 @@ import pytest
 
 from agent_client.replay.records import Transitions
 from agent_client.replay.replay import Replay
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 
 def episode(number, rewards, end="terminated"):

@@ -9,7 +9,7 @@ from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess, ServerAccess
 from env_service.wire.grpc_server import Server
 from env_service.wire.stream import list_environments
-from tests.servers import metric, port_of
+from tests.support.servers import metric, port_of
 
 SECRET = "correct-horse-battery"
 

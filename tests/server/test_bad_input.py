@@ -6,12 +6,12 @@ import pytest
 
 import agent_client
 from agent_client import Connection, InputError, ServerUnavailable, SnapshotError
+from env_service.common.local_server import LocalServer
 from env_service.host.recovery.marker import VERSION_1
 from env_service.wire.actions import check_action
-from env_service.wire.local_server import LocalServer
 from env_service.wire.values import encode_value
 from tests.conftest import TEST_ENV_MODULES
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 
 @pytest.fixture(scope="module")

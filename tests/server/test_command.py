@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import agent_client
-from tests.servers import eventually, metric
+from tests.support.servers import eventually, metric
 
 
 def run(*arguments, **variables):

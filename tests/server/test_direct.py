@@ -12,7 +12,7 @@ from agent_client import Connection
 from env_service.wire import direct
 from env_service.wire.link import Frame
 from env_service.wire.v1.environment_pb2 import DirectOffer
-from tests.servers import eventually, metric
+from tests.support.servers import eventually, metric
 
 
 def is_direct(address, **settings):

@@ -9,8 +9,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agent_client
 from agent_client import Connection, ServerUnavailable
-from tests.same import assert_same
-from tests.servers import eventually, holder, http_get, metric, port_of
+from tests.support.exact_equality import assert_same
+from tests.support.servers import eventually, holder, http_get, metric, port_of
 
 
 def drain(server):

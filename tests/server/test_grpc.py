@@ -25,7 +25,7 @@ from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess, ServerAccess, read_target
 from env_service.wire.stream import SERVICE, list_environments
 from env_service.wire.v1 import environment_pb2 as pb
-from tests.servers import eventually, http_get, metric, port_of
+from tests.support.servers import eventually, http_get, metric, port_of
 
 AT_ONCE = Connection(connect_timeout=0)
 

@@ -10,8 +10,8 @@ import pytest
 
 import agent_client
 from agent_client import EnvironmentCrashed
-from tests.same import assert_same
-from tests.servers import eventually, kill, metric, running, workers_of
+from tests.support.exact_equality import assert_same
+from tests.support.servers import eventually, kill, metric, running, workers_of
 
 
 @pytest.mark.usefixtures("both_paths")

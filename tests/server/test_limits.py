@@ -20,7 +20,7 @@ from env_service.wire.limits import MAX_DEPTH, PING_INTERVAL_SECONDS
 from env_service.wire.stream import Stream
 from env_service.wire.v1 import environment_pb2 as pb
 from env_service.wire.v1 import value_pb2
-from tests.servers import eventually, http_get, metric
+from tests.support.servers import eventually, http_get, metric
 
 # A client that waited for room, and did not take the refusal, would run into the test's own timeout.
 PATIENT = Connection(connect_timeout=3600)

@@ -14,9 +14,9 @@ import pytest
 
 import agent_client
 from agent_client import Connection, LimitError
+from env_service.common.local_server import LocalServer
 from env_service.host.resources import shortage
-from env_service.wire.local_server import LocalServer
-from tests.servers import eventually, http_get, metric, named, running, workers_of
+from tests.support.servers import eventually, http_get, metric, named, running, workers_of
 
 ARGUMENTS = ("--import", "tests.envs.isolation", "--allow-arg", "folder")
 

@@ -13,13 +13,13 @@ import agent_client
 from agent_client.remote import requests
 from agent_client.remote.factory import open_vector
 from agent_client.remote.indexed import IndexedVectorEnv
+from env_service.common.local_server import LocalServer
 from env_service.wire.calls import Callee
 from env_service.wire.endpoints import ClientAccess
-from env_service.wire.local_server import LocalServer
 from env_service.wire.stream import _may_send_heartbeats
 from tests.conftest import ROOT
-from tests.servers import kill
-from tests.training.helpers import cli, saved
+from tests.support.runs import cli, saved
+from tests.support.servers import kill
 
 RELEASES = ["9012f71"]
 # Runs on either side's code, so it uses only what the first release has.

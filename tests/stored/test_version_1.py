@@ -15,7 +15,7 @@ import agent_client
 import tests.envs.faults  # noqa: F401
 from agent_client import DqnSettings, Snapshot
 from agent_client.agents.optimiser import Adam
-from agent_client.agents.registry import ALGORITHMS, Entry
+from agent_client.agents.registry import ALGORITHMS, RegisteredAlgorithm
 from agent_client.demos import Game, load_demos
 from agent_client.first_release import added_to
 from agent_client.telemetry.groups import group_runs
@@ -23,10 +23,10 @@ from agent_client.telemetry.report import write_report
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import changes_from, resumed_settings, train_or_resume
 from agent_client.training.policy import read_trained
-from tests.same import assert_same
 from tests.stored.released_tabular import TabularSettings
-from tests.training.helpers import assert_resumes_exactly, differences, saved
-from tests.twins import make_local
+from tests.support.exact_equality import assert_same
+from tests.support.runs import assert_resumes_exactly, differences, saved
+from tests.support.twins import make_local
 
 V1 = Path(__file__).with_name("v1")
 STACKED = {"wrappers": [("FrameStackObservation", {"stack_size": 3})]}
@@ -107,7 +107,9 @@ def test_a_report_keeps_them_apart_where_todays_defaults_matter(server, tmp_path
 
 
 def test_the_manuals_algorithm_trains_once_it_is_registered(server, tmp_path, monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "tabular", Entry(TabularSettings, "tests.stored.released_tabular:Tabular"))
+    monkeypatch.setitem(
+        ALGORITHMS, "tabular", RegisteredAlgorithm(TabularSettings, "tests.stored.released_tabular:Tabular")
+    )
     settings = TabularSettings(env="FrozenLake-v1", env_args=("is_slippery=false",), steps=4000, server=server)
     assert_resumes_exactly(settings, tmp_path)
     assert agent_client.resume(tmp_path / "whole").evaluation_return == 1

@@ -12,7 +12,7 @@ import pettingzoo
 
 import agent_client
 from agent_client import StepwireError
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 STEPS_AFTER_KILL = 100
 

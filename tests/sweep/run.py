@@ -20,10 +20,10 @@ from typing import NamedTuple
 import tyro
 
 from agent_client import EpisodeLost
-from env_service.wire.files import atomic_write
-from env_service.wire.local_server import LocalServer
+from env_service.common.files import atomic_write
+from env_service.common.local_server import LocalServer
 from tests.conftest import ROOT
-from tests.servers import kill_workers
+from tests.support.servers import kill_workers
 from tests.sweep.duel import TWINS, DoesNotRun, duel, locally
 from tests.sweep.families import FAMILIES
 

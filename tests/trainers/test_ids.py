@@ -8,8 +8,8 @@ import pytest
 
 import agent_client
 from tests.envs import trainers
-from tests.same import assert_same
-from tests.servers import kill_workers
+from tests.support.exact_equality import assert_same
+from tests.support.servers import kill_workers
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from stable_baselines3.common.callbacks import EvalCallback
 import agent_client
 from agent_client.sb3 import MetricsCallback, make_vec_env
 from agent_client.telemetry.client_metrics import automatic_metrics
-from tests.deploy.programs import fetch
-from tests.servers import eventually, kill_workers
+from tests.support.processes import fetch
+from tests.support.servers import eventually, kill_workers
 
 
 def scraped(metrics, env_id):

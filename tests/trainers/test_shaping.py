@@ -9,7 +9,7 @@ from stable_baselines3.common import env_util
 import agent_client
 from agent_client.sb3 import VecPotentialShaping, make_vec_env
 from agent_client.shaping import PotentialShaping, StatePotential, VectorPotentialShaping
-from tests.servers import kill_workers
+from tests.support.servers import kill_workers
 
 GAME = {"max_episode_steps": 14}  # so that some episodes are truncated, and some end by themselves
 ACTIONS = np.random.default_rng(0).integers(2, size=(80, 3))

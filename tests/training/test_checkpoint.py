@@ -5,7 +5,7 @@ from safetensors.numpy import load_file, save_file
 
 from agent_client.errors import InputError
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 
 def test_any_nest_comes_back_bit_for_bit(tmp_path):

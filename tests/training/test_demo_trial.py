@@ -13,7 +13,7 @@ from agent_client.agents.algorithm import BaseAlgorithm
 from agent_client.demos import play, record, save_demos
 from agent_client.errors import InputError
 from agent_client.training.demo_trial import Trial
-from tests.training.helpers import assert_resumes_exactly, differences, saved
+from tests.support.runs import assert_resumes_exactly, differences, saved
 
 WIN = {"observations": [[0.0], [0.0]], "actions": [1], "rewards": [1], "terminated": True}
 

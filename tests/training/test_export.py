@@ -16,7 +16,7 @@ from agent_client.agents.dqn.policy import DqnPolicy
 from agent_client.agents.encoders import make_encoder
 from agent_client.training.export import export_policy
 from tests.envs.masked import Strict, StrictPair
-from tests.training.helpers import assert_resumes_exactly, cli, saved
+from tests.support.runs import assert_resumes_exactly, cli, saved
 
 V1 = Path(__file__).parent.parent / "stored/v1"
 

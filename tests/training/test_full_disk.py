@@ -20,8 +20,8 @@ from agent_client.training import checkpoint, pages
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.run_folder import RunFolder
 from agent_client.training.scoring import score_run
-from env_service.wire.files import WriteError, atomic_write
-from tests.training.helpers import differences, saved
+from env_service.common.files import WriteError, atomic_write
+from tests.support.runs import differences, saved
 
 LIMITS = resource.getrlimit(resource.RLIMIT_FSIZE)
 

@@ -12,7 +12,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from agent_client import InputError, Logger, resume, train
 from agent_client.telemetry.run_log import read_history
-from tests.training.helpers import cli, differences, saved
+from tests.support.runs import cli, differences, saved
 
 LANE = {"env": "stepwire/Lane-v0", "env_args": ("max_episode_steps=4",), "eval_episodes": 1, "eval_every": 30}
 

@@ -22,8 +22,8 @@ from agent_client.training.api import train
 from agent_client.training.evaluation import evaluate
 from agent_client.training.policy import load_policy, read_trained
 from agent_client.training.scoring import score_run
-from tests.servers import kill_workers
-from tests.training.helpers import differences, saved
+from tests.support.runs import differences, saved
+from tests.support.servers import kill_workers
 
 
 def replayed(run_dir, **options):

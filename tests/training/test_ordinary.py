@@ -21,9 +21,9 @@ from agent_client.demos.loading import load_demos
 from agent_client.errors import InputError
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
-from env_service.wire.local_server import LocalServer
-from tests.servers import kill, port_of
-from tests.training.helpers import cli, differences, saved
+from env_service.common.local_server import LocalServer
+from tests.support.runs import cli, differences, saved
+from tests.support.servers import kill, port_of
 
 IMPORTS = "--import", "minigrid", "--import", "shimmy"
 GRID, CONTROL = "MiniGrid-Empty-Random-5x5-v0", "dm_control/cartpole-balance-v0"

@@ -16,7 +16,7 @@ from agent_client.saving import Buffer, Stateful
 from agent_client.training import checkpoint, pages
 from agent_client.training.checkpoint import read_checkpoint, remove_unused_pages, write_checkpoint
 from tests.replay.test_frames import episode, joined
-from tests.training.helpers import assert_resumes_exactly, saved
+from tests.support.runs import assert_resumes_exactly, saved
 
 PAGE = 1 << 14
 

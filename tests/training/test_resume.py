@@ -19,7 +19,7 @@ from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train, train_or_resume
 from agent_client.training.checkpoint import read_checkpoint, write_checkpoint
 from agent_client.training.signals import Interrupted
-from tests.training.helpers import assert_resumes_exactly, differences, saved
+from tests.support.runs import assert_resumes_exactly, differences, saved
 
 VARIANTS = {
     "wrapping replay, evaluations": {"replay_size": 50, "eval_episodes": 2, "eval_every": 100},

@@ -7,7 +7,7 @@ from agent_client import InputError, resume, resume_seeds, train, train_seeds
 from agent_client.agents.optimiser import NonFiniteError
 from agent_client.training import api
 from agent_client.training.signals import Interrupted
-from tests.training.helpers import cli, differences, saved
+from tests.support.runs import cli, differences, saved
 
 
 @pytest.fixture

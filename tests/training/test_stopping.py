@@ -14,8 +14,8 @@ import pytest
 from agent_client import DdpgSettings, HmatSettings, LemolSettings, PpoSettings, SacSettings, resume, train
 from agent_client.telemetry.run_log import read_history
 from agent_client.training import signals
-from tests.servers import kill, workers_of
-from tests.training.helpers import differences, saved
+from tests.support.runs import differences, saved
+from tests.support.servers import kill, workers_of
 
 TEAMS = {"env": "stepwire/BoxPush-v0", "num_envs": 2, "time_limit": 6, "period": 2, "eval_episodes": 0}
 QUICK = {"trial_updates": 1, "student_updates": 1, "expert": {"num_envs": 2, "rounds": 1, "updates": 1}}

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 from tests.conftest import ROOT
 
 PYTHONS = {"oldest": ROOT / ".venv-oldest/bin/python", "newest": ROOT / ".venv/bin/python"}

@@ -16,8 +16,8 @@ import agent_client
 from agent_client import InputError, ProtocolError
 from tests.conftest import ROOT
 from tests.envs.trainers import Doors
-from tests.same import assert_same
-from tests.twins import Twins
+from tests.support.exact_equality import assert_same
+from tests.support.twins import Twins
 
 
 def test_what_is_installed_is_each_declared_lower_bound():

@@ -16,9 +16,9 @@ import agent_client
 import tests.envs.trainers
 import tests.versions.envs  # noqa: F401
 from env_service.games.rock_paper_scissors import RockPaperScissorsEnv
-from tests.same import assert_same
-from tests.servers import http_get, kill_workers
-from tests.twins import Twins, make_local
+from tests.support.exact_equality import assert_same
+from tests.support.servers import http_get, kill_workers
+from tests.support.twins import Twins, make_local
 
 
 def play_through_a_kill(twins, server):

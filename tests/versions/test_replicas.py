@@ -7,8 +7,8 @@ import agent_client
 import tests.envs.faults
 import tests.versions.envs  # noqa: F401
 from agent_client import EpisodeLost, SnapshotError
-from tests.servers import kill, metric
-from tests.twins import Twins
+from tests.support.servers import kill, metric
+from tests.support.twins import Twins
 from tests.versions.conftest import CLIENT, serve
 
 

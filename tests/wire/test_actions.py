@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from env_service.wire.actions import check_action, check_actions
 from env_service.wire.errors import InputError
-from tests import strategies
+from tests.support import strategies
 
 FORCE = spaces.Box(-0.7, 0.7, (2,))
 LEVELS = spaces.Box(0, 5, (1,), np.uint8)

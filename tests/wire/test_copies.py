@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest as digest
 from env_service.host.checksum import fold, fold_step
 from env_service.wire.batches import stack_to_send
 from env_service.wire.values import decode_value, encode_value
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 FRAME = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8)
 OVER_BYTES = np.ndarray(FRAME.shape, FRAME.dtype, FRAME.tobytes())

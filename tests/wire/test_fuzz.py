@@ -12,8 +12,8 @@ from env_service.wire.errors import LimitError, ProtocolError
 from env_service.wire.spaces import decode_space, encode_space
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import decode_value, encode_value, parse
-from tests import strategies
-from tests.same import assert_same
+from tests.support import strategies
+from tests.support.exact_equality import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -12,7 +12,7 @@ from env_service.wire.tensors import Budget
 from env_service.wire.v1 import environment_pb2
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import decode_value, encode_value, parse
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 
 def nested(wrap, core, depth):

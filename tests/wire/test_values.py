@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from env_service.wire.errors import EncodeError
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import decode_value, encode_value, parse
-from tests import strategies
-from tests.same import assert_same
+from tests.support import strategies
+from tests.support.exact_equality import assert_same
 
 
 def round_trip(value, **options):

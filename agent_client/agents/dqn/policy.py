@@ -25,7 +25,7 @@ class DqnPolicy:
         if not isinstance(task.action_space, Discrete):
             raise InputError(
                 f"dqn needs Discrete actions, but those of {settings.env} are {task.action_space}. "
-                "For Box actions use ddpg or naf."
+                "For Box actions use sac, ppo, ddpg or naf."
             )
         self.space = task.action_space
         self.actions = int(self.space.n)

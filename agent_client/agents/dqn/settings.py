@@ -40,7 +40,7 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     average_updates: int = 300
     """The policy is an EMA of the weights over about this many updates. With 1 it is the newest."""
     prioritised: bool = False
-    """Replay transitions in proportion to their TD errors."""
+    """Replay transitions in proportion to (|TD error| + 1e-6)^α, one from each equal slice of the total."""
     priority_alpha: float = 0.6
     """The exponent of the TD errors in a priority."""
     priority_beta: float = 0.4
@@ -56,7 +56,8 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     epsilon_steps: int = 10_000
     """Steps over which epsilon is annealed."""
     epsilon_hold: float = 8.0
-    """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh."""
+    """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh. Above 1, the
+    share of random steps is below epsilon early in an episode."""
     demo_use: Literal["replay", "advice", "both"] = "replay"
     """Replay demonstrations, with the margin loss and pretraining; take action advice from them; or both."""
     demo_epsilon: float = 0.03

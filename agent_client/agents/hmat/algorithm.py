@@ -12,8 +12,8 @@ from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
 from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.learner import TeacherLearner
-from agent_client.agents.teaching.memory import Sample
-from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.memory import TeamBatch
+from agent_client.agents.teaching.networks import ActorStack, CriticStack, Head, TeamNetworks
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.search import LinearTeacher
 
@@ -26,7 +26,7 @@ _SESSIONS: dict[str, type[HmatSessions]] = {
 _SURE = 2.0  # The gap between the logits at which imitation aims: a clear choice that still has a slope.
 
 
-class ExecutedGoalCritic(Critic):
+class ExecutedGoalCritic(CriticStack):
     """Values the sub-goal that is carried out, whoever chose it. So silent decisions also teach it what to advise.
 
     Who chose it is an input only where advice has a price.
@@ -56,7 +56,7 @@ class HmatLearner(TeacherLearner):
         self._imitation_updates = settings.imitation_updates
         self._expert_goal = goal_columns(policy.controls, "expert")
 
-    def _learn(self, sample: Sample) -> float:
+    def _learn(self, sample: TeamBatch) -> float:
         if self.td3.updates >= self._imitation_updates:
             return super()._learn(sample)
         outputs = self.td3.team.actors[0].outputs(sample.observations)
@@ -69,14 +69,16 @@ class HmatLearner(TeacherLearner):
 class Hmat(Teaching[HmatSettings]):
     teacher_meaning = ("return_range",)
 
-    def make_teacher(self, controls: Controls) -> Team:
+    def make_teacher(self, controls: Controls) -> TeamNetworks:
         inputs, hidden = view_size(self.settings, controls), self.settings.teacher.hidden
         if self.settings.searches:
             return LinearTeacher(inputs, controls.head.size + 1)
         head = Head(reals=controls.head.size, choices=2)
         by_game = self.settings.teacher_reward == "game"
-        critic = ExecutedGoalCritic(self.settings, controls) if by_game else Critic(1, inputs + head.size, hidden, 1.0)
-        return Team([Actor(1, inputs, hidden, head)], [critic])
+        critic = (
+            ExecutedGoalCritic(self.settings, controls) if by_game else CriticStack(1, inputs + head.size, hidden, 1.0)
+        )
+        return TeamNetworks([ActorStack(1, inputs, hidden, head)], [critic])
 
     def make_td3_learner(self, policy: TeachingPolicy, rng: np.random.Generator) -> HmatLearner:
         return HmatLearner(self.settings, policy, rng)

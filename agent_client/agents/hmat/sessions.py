@@ -9,10 +9,10 @@ import numpy as np
 from agent_client.agents.hmat.settings import HmatSettings
 from agent_client.agents.hmat.view import View, Viewer
 from agent_client.agents.teaching.memory import Steps, draw
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.playing import Episodes
 from agent_client.agents.teaching.ranges import Window, normalised
-from agent_client.agents.teaching.sessions import Round, Sessions, Stream
+from agent_client.agents.teaching.sessions import RngStream, RoundResult, Sessions
 from agent_client.agents.teaching.td3 import Td3
 from agent_client.replay.records import Array, Indices, Mask
 from agent_client.replay.replay import Replay
@@ -45,11 +45,11 @@ class HmatSessions(Sessions[HmatSettings]):
     def records(self, pending: Pending, rewards: Array) -> Steps | None:
         """What the teacher learns from, once the round is over."""
 
-    def candidates(self, episodes: Steps, rng: np.random.Generator) -> list[Team]:
+    def candidates(self, episodes: Steps, rng: np.random.Generator) -> list[TeamNetworks]:
         """The teams that play phase II. The first one's episodes are kept, and the last one is the real team."""
         return [self.policy.team]
 
-    def make_td3(self, team: Team) -> Td3:
+    def make_td3(self, team: TeamNetworks) -> Td3:
         student = self.settings.student_seat
         return Td3(team, {student: (student,)}, self.settings.task, self.settings.student_imitation)
 
@@ -59,8 +59,8 @@ class HmatSessions(Sessions[HmatSettings]):
         self._judged, self._advised = (Window(self.settings.window, self.teams) for _ in range(2))
         self._spent = np.zeros(self.teams, np.int64)
 
-    def teach_round(self) -> Round:
-        settings, teams, rng = self.settings, self.teams, self.rng(Stream.LEARNING)
+    def teach_round(self) -> RoundResult:
+        settings, teams, rng = self.settings, self.teams, self.rng(RngStream.LEARNING)
         own_seeds, shared_seeds = self.seeds()
         advised, pending = self.advise(own_seeds)
         judged = self.judges.judge(self.candidates(advised.steps, rng), shared_seeds)
@@ -85,11 +85,11 @@ class HmatSessions(Sessions[HmatSettings]):
         if settings.budget is not None:
             measures["advice_budget_left"] = settings.budget - self._spent
         records = self.records(pending, rewards) if settings.trains_teacher else None
-        return Round(records, int(advised.lengths.sum()), advised.returns, advised.lengths, measures)
+        return RoundResult(records, int(advised.lengths.sum()), advised.returns, advised.lengths, measures)
 
     def advise(self, seeds: Indices) -> tuple[Episodes, Pending]:
         """Phase I: one exploring episode for each team, with advice."""
-        exploring, advising = self.rng(Stream.EXPLORING), self.rng(Stream.ADVISING)
+        exploring, advising = self.rng(RngStream.EXPLORING), self.rng(RngStream.ADVISING)
         spent, budget = self._spent.copy(), self.settings.budget
         moments: list[tuple[View, Array, Mask]] = []
 

@@ -5,10 +5,10 @@ import numpy as np
 from agent_client.agents.hmat.sessions import HmatSessions, Pending, action
 from agent_client.agents.hmat.view import View
 from agent_client.agents.teaching.memory import Steps
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.ranges import normalised
 from agent_client.agents.teaching.search import EAGERNESS
-from agent_client.agents.teaching.sessions import Stream
+from agent_client.agents.teaching.sessions import RngStream
 from agent_client.replay.records import Array, Mask
 from agent_client.replay.replay import Replay
 from agent_client.replay.store import MIN_CAPACITY
@@ -55,9 +55,9 @@ class TrialSessions(_Td3Sessions):
 
     def learned_action(self, view: View, rng: np.random.Generator) -> Array:
         """A round has one reward, so noise shows in it only if it stays the same throughout."""
-        return super().learned_action(view, self.rng(Stream.ADVISING))
+        return super().learned_action(view, self.rng(RngStream.ADVISING))
 
-    def candidates(self, episodes: Steps, rng: np.random.Generator) -> list[Team]:
+    def candidates(self, episodes: Steps, rng: np.random.Generator) -> list[TeamNetworks]:
         """The temporary student starts as a copy of the real one, optimisers and targets too."""
         self.trial.team.load_state_dict(self.policy.team.state_dict())
         self.trial.load_state_dict(self.td3.state_dict())

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent_client.agents.hmat.settings import HmatSettings
 from agent_client.agents.teaching.controls import Controls
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.ranges import Clipping
 from agent_client.replay.records import Array
 
@@ -42,7 +42,7 @@ class Viewer:
         self._range = settings.value_range
         self._clipping = clipping
 
-    def see(self, team: Team, observations: Array, goals: list[Array], progress: Array) -> View:
+    def see(self, team: TeamNetworks, observations: Array, goals: list[Array], progress: Array) -> View:
         """From joined observations, and the seats' intended sub-goals."""
         own = np.split(observations, 2, -1)
         teacher, student = self._teacher, self._student
@@ -51,7 +51,7 @@ class Viewer:
         values = np.stack([self._values(team, seat, view) for seat in (teacher, student)], -1)
         return replace(view, values=values.reshape(*observations.shape[:2], 4))
 
-    def corrected(self, view: View, trial: Team, progress: Array) -> View:
+    def corrected(self, view: View, trial: TeamNetworks, progress: Array) -> View:
         """The same moments, seen after the temporary student's update. `view` stays as it is."""
         values = view.values.copy()
         values[..., 1::2] = self._values(trial, self._student, view)
@@ -60,7 +60,7 @@ class Viewer:
     def by_seat(self, teacher: Array, student: Array) -> Array:
         return np.concatenate([teacher, student] if self._student else [student, teacher], -1)
 
-    def _values(self, team: Team, seat: int, view: View) -> Array:
+    def _values(self, team: TeamNetworks, seat: int, view: View) -> Array:
         """One critic's values of the student's own sub-goal and of g*: (teams, decisions, 2)."""
         observations = self.by_seat(view.teacher_observation, view.student_observation)
         goals = [self.by_seat(view.teacher_goal, goal) for goal in (view.student_goal, view.expert_goal)]

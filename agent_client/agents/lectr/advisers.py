@@ -8,14 +8,14 @@ from torch import Tensor
 
 from agent_client.agents.lectr.settings import LectrSettings
 from agent_client.agents.teaching.controls import Controls
-from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.networks import ActorStack, CriticStack, Head, TeamNetworks
 from agent_client.errors import InputError
 from agent_client.replay.records import Array, Mask
 
 MAX_PROBES = 1024
 
 
-class Advisers(Team):
+class Advisers(TeamNetworks):
     """For seat 0 as the student and then for seat 1: its own asker, and its teammate's adviser."""
 
     thresholds: Tensor
@@ -28,9 +28,9 @@ class Advisers(Team):
             raise InputError(f"lectr reads its critics on at most {MAX_PROBES} joint actions, and this takes {probes}.")
         asking = 2 * controls.size + probes * (2 * task.size + 1)
         shapes = (asking, Head(reals=1)), (asking + probes, Head(reals=1 + task.reals, choices=task.choices))
-        actors = [Actor(1, inputs, hidden, head) for inputs, head in 2 * shapes]
+        actors = [ActorStack(1, inputs, hidden, head) for inputs, head in 2 * shapes]
         everything = sum(actor.inputs + actor.head.size for actor in actors)
-        super().__init__(actors, [Critic(1, everything, hidden, 1 / max(1 - settings.teacher.gamma, 0.01))])
+        super().__init__(actors, [CriticStack(1, everything, hidden, 1 / max(1 - settings.teacher.gamma, 0.01))])
         self.register_buffer("thresholds", torch.full((2,), torch.inf))
 
 
@@ -41,7 +41,7 @@ def draw_probes(head: Head, count: int, rng: np.random.Generator) -> Array:
     return head.random(rng, (count, 2)).reshape(count, -1)
 
 
-def probe(team: Team, observations: Array, probes: Array) -> Array:
+def probe(team: TeamNetworks, observations: Array, probes: Array) -> Array:
     """Each seat's critic on every probe: (2, teams, probes)."""
     repeated = np.repeat(observations[:, None], len(probes), axis=1)
     actions = np.broadcast_to(probes, (len(observations), *probes.shape))

@@ -9,7 +9,7 @@ from agent_client.agents.lectr.teachers import AreaSessions, ValueSessions
 from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
 from agent_client.agents.teaching.controls import Controls
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.search import LinearTeacher
 
@@ -17,7 +17,7 @@ from agent_client.agents.teaching.search import LinearTeacher
 class Lectr(Teaching[LectrSettings]):
     teacher_meaning = ("probes", "fixed_probes", "student_seat")
 
-    def make_teacher(self, controls: Controls) -> Team:
+    def make_teacher(self, controls: Controls) -> TeamNetworks:
         if self.settings.searches:
             return LinearTeacher(controls.size + 1, 2 + len(self.settings.expert.lessons))
         return Advisers(self.settings, controls)

@@ -10,8 +10,8 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from agent_client.agents.lectr.settings import LectrSettings
 from agent_client.agents.teaching.memory import Steps, draw
-from agent_client.agents.teaching.networks import Team
-from agent_client.agents.teaching.sessions import Round, Sessions, Stream
+from agent_client.agents.teaching.networks import TeamNetworks
+from agent_client.agents.teaching.sessions import RngStream, RoundResult, Sessions
 from agent_client.agents.teaching.td3 import Td3
 from agent_client.demos import Game, scripted_policy
 from agent_client.replay.records import Array, Mask
@@ -43,7 +43,7 @@ class LectrSessions(Sessions[LectrSettings]):
         only = self.settings.student_seat
         return (0, 1) if only is None else (only,)
 
-    def make_td3(self, team: Team) -> Td3:
+    def make_td3(self, team: TeamNetworks) -> Td3:
         return Td3(team, {0: (0,), 1: (1,)}, self.settings.task, self.settings.student_imitation)
 
     def reset_session(self) -> None:
@@ -51,9 +51,9 @@ class LectrSessions(Sessions[LectrSettings]):
         scripted = self.students if self.settings.advice == "scripted" else ()
         self._scripts = {seat: [self._script(seat)] * self.teams for seat in scripted}
 
-    def teach_round(self) -> Round:
+    def teach_round(self) -> RoundResult:
         runner = self.runner
-        exploring, advising, learning = map(self.rng, (Stream.EXPLORING, Stream.ADVISING, Stream.LEARNING))
+        exploring, advising, learning = map(self.rng, (RngStream.EXPLORING, RngStream.ADVISING, RngStream.LEARNING))
         own_seeds, shared_seeds = self.seeds()
         unadvised = self.judges.judge([self.policy.team], shared_seeds).returns.reshape(self.teams, -1).mean(axis=1)
 
@@ -77,7 +77,7 @@ class LectrSessions(Sessions[LectrSettings]):
             "advice_ratio": np.mean(advice, axis=0)[list(self.students)].mean(axis=0),
         }
         steps = self.teams * self.controls.decisions * self.controls.period
-        return Round(records, steps, runner.returns, runner.lengths, measures)
+        return RoundResult(records, steps, runner.returns, runner.lengths, measures)
 
     def own_masks(self, seat: int) -> Mask | None:
         """(teams, actions)."""

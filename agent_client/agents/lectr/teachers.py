@@ -18,7 +18,7 @@ from agent_client.agents.lectr.sessions import Advice, LectrSessions
 from agent_client.agents.teaching.memory import Steps
 from agent_client.agents.teaching.ranges import normalised
 from agent_client.agents.teaching.search import EAGERNESS
-from agent_client.agents.teaching.sessions import Stream
+from agent_client.agents.teaching.sessions import RngStream
 from agent_client.replay.records import Array, Mask
 
 
@@ -42,7 +42,7 @@ class ValueSessions(LectrSessions):
         self._best_values: list[Array] = []
 
     def begin_round(self) -> None:
-        self._probing = self.rng(Stream.PROBES)
+        self._probing = self.rng(RngStream.PROBES)
         self._records: list[Steps] = []
         self._earnings: list[Array] = []
         self._probe(self.runner.observations())

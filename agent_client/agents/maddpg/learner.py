@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agent_client.agents.interfaces import Statistics
 from agent_client.agents.maddpg.lineup import Seat
-from agent_client.agents.maddpg.player import Player, Sample
+from agent_client.agents.maddpg.player import JointBatch, Player
 from agent_client.agents.maddpg.policy import Team
 from agent_client.agents.masks import forbidding, masked
 from agent_client.agents.networks import Target
@@ -65,7 +65,7 @@ class MaddpgLearner(Stateful):
         return {**self._replay.statistics(), **counted}
 
     @torch.no_grad()
-    def prepare(self, batch: Batch) -> Sample:
+    def prepare(self, batch: Batch) -> JointBatch:
         """Add what the targets need: the target actors' actions at o', and a fresh forecast there."""
         team, forecaster = self._team, self._team.forecaster
         tensor = partial(torch.as_tensor, dtype=torch.float32, device=team.device)
@@ -82,7 +82,7 @@ class MaddpgLearner(Stateful):
             next_actions[seat] = seat.actions.sample(z, self._rng)
             if forecaster is not None and seat is forecaster.opponent:
                 coming = next_actions[seat] if forecaster.reads_draw else z.softmax(dim=1)
-        return Sample(
+        return JointBatch(
             observations=rows,
             masks=forbidding(batch.context.get("masks")),
             actions={seat: actions[:, seat.action_columns] for seat in team.seats},

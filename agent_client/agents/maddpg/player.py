@@ -19,7 +19,7 @@ from agent_client.saving import Stateful
 
 
 @dataclass(frozen=True)
-class Sample:
+class JointBatch:
     """A batch as every player reads it."""
 
     observations: Tensor
@@ -74,7 +74,7 @@ class Player(Stateful):
         self._target.catch_up()
 
     @torch.no_grad()
-    def targets(self, sample: Sample) -> Tensor:
+    def targets(self, sample: JointBatch) -> Tensor:
         """y = r + γ (1 − d) Q⁻(o', a', b')."""
         actions = dict(sample.next_actions)
         if self._forecasted is not None and sample.next_forecast is not None:
@@ -83,7 +83,7 @@ class Player(Stateful):
         later = self._q(target, target.encode(sample.next_observations), actions)
         return sample.rewards[:, self.seat.index] + sample.discounts[:, self.seat.index] * later
 
-    def update(self, sample: Sample, rng: np.random.Generator) -> tuple[float, Tensor]:
+    def update(self, sample: JointBatch, rng: np.random.Generator) -> tuple[float, Tensor]:
         """Return the critic's loss and its mean value."""
         seat, settings = self.seat, self._team.settings
         present = sample.present[:, seat.index]
@@ -99,7 +99,7 @@ class Player(Stateful):
         self._target.follow(settings.tau)
         return loss, weights @ q.detach()
 
-    def actor_losses(self, sample: Sample, s: Tensor, rng: np.random.Generator) -> Tensor:
+    def actor_losses(self, sample: JointBatch, s: Tensor, rng: np.random.Generator) -> Tensor:
         """For each row: −Q at a drawn action, or a `PayoffActor`'s squared error. `s` is what the critic encodes."""
         seat, team = self.seat, self._team
         if isinstance(actor := team.actors[str(seat.index)], PayoffActor):
@@ -109,7 +109,7 @@ class Player(Stateful):
         chosen = self._q(self.critic, s, {**sample.actions, seat: a})
         return team.settings.logit_penalty * z.square().mean(dim=1) - chosen
 
-    def _payoff_errors(self, actor: PayoffActor, sample: Sample, s: Tensor, rng: np.random.Generator) -> Tensor:
+    def _payoff_errors(self, actor: PayoffActor, sample: JointBatch, s: Tensor, rng: np.random.Generator) -> Tensor:
         """Against Q(o, a, b) less its mean over a, for every a of ours and one b at random."""
         seat, (opponent,) = self.seat, (other for other in self._watched if other is not self.seat)
         count, size = len(s), seat.actions.size

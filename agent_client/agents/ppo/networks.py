@@ -9,7 +9,7 @@ from agent_client.agents.ppo.actions import ActionHead
 from agent_client.framework import Encoder, mlp
 
 
-class ActorCritic(nn.Module):
+class PpoNetwork(nn.Module):
     """Two tanh MLPs on one encoder. After an image or grid they are one ReLU MLP with two heads, at half the cost."""
 
     def __init__(self, encoder: Encoder, head: ActionHead, hidden: Sequence[int]) -> None:

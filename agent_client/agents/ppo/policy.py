@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from agent_client.agents.ppo.actions import ActionHead
-from agent_client.agents.ppo.networks import ActorCritic
+from agent_client.agents.ppo.networks import PpoNetwork
 from agent_client.agents.ppo.settings import PpoSettings
 from agent_client.framework import Array, Mask, Stateful, Statistics, Step, Task, Transitions, make_encoder
 
@@ -21,7 +21,7 @@ class PpoPolicy(Stateful):
         encoder = make_encoder(task.observation_space, settings.encoder)
         self.features = encoder.features
         hidden = ((512,) if self.features.is_image else (64, 64)) if settings.hidden is None else settings.hidden
-        self.weights = ActorCritic(encoder, head, hidden).to(device)
+        self.weights = PpoNetwork(encoder, head, hidden).to(device)
         self.device = device
         self.uses_masks = settings.action_masks and head.choices > 0
         self.saw_masks = False

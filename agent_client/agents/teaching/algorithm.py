@@ -12,7 +12,7 @@ from agent_client.agents.interfaces import Learner
 from agent_client.agents.task import Task
 from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.learner import TeacherLearner
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.search import LinearTeacher, SearchLearner
 from agent_client.agents.teaching.settings import TeachingSettings
@@ -31,7 +31,7 @@ class Teaching(RoundAlgorithm[S]):
     """Further settings in which a frozen teacher's run must agree with this one."""
 
     @abstractmethod
-    def make_teacher(self, controls: Controls) -> Team: ...
+    def make_teacher(self, controls: Controls) -> TeamNetworks: ...
 
     def make_policy(self, task: Task) -> TeachingPolicy:
         controls = Controls(self.settings, task)
@@ -52,7 +52,7 @@ class Teaching(RoundAlgorithm[S]):
         if source := settings.teacher_run:
             self._take(policy.teacher, "teacher", source, read(source), _MEANING + self.teacher_meaning)
 
-    def _take(self, team: Team, part: str, source: Path, saved: State, meaning: tuple[str, ...]) -> None:
+    def _take(self, team: TeamNetworks, part: str, source: Path, saved: State, meaning: tuple[str, ...]) -> None:
         theirs = saved["run"]["settings"]
         if not theirs.keys() >= set(meaning):
             raise InputError(f"{source} is a run of {saved['run']['algorithm']}, which has no such {part}.")

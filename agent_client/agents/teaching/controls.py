@@ -13,7 +13,7 @@ from agent_client.agents.masks import random_choices
 from agent_client.agents.network_settings import MasksPart
 from agent_client.agents.seats import seat_tasks
 from agent_client.agents.task import Task
-from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.networks import ActorStack, CriticStack, Head, TeamNetworks
 from agent_client.agents.teaching.ranges import normalised
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.agents.teaching.workers import load_worker
@@ -72,12 +72,12 @@ class Controls:
         drawn = np.eye(self.head.choices, dtype=np.float32)[random_choices(masks, rng)]
         return np.where(fine, wanted, drawn).reshape(decisions.shape)
 
-    def make_team(self, members: int, *, critics: int = 2, tied: bool = False) -> Team:
+    def make_team(self, members: int, *, critics: int = 2, tied: bool = False) -> TeamNetworks:
         hidden, (low, high) = self._settings.hidden, self._settings.value_range
-        actors = [Actor(members, self.size, hidden, self.head) for _ in range(1 if tied else 2)]
+        actors = [ActorStack(members, self.size, hidden, self.head) for _ in range(1 if tied else 2)]
         inputs = 2 * (self.size + self.head.size)
-        return Team(
-            [actors[0], actors[-1]], [Critic(members, inputs, hidden, (high - low) / 2) for _ in range(critics)]
+        return TeamNetworks(
+            [actors[0], actors[-1]], [CriticStack(members, inputs, hidden, (high - low) / 2) for _ in range(critics)]
         )
 
     def encode(self, observations: Mapping[str, Any], clock: Indices) -> Array:

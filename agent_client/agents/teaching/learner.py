@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from agent_client.agents.interfaces import Statistics
-from agent_client.agents.teaching.memory import Sample, draw
+from agent_client.agents.teaching.memory import TeamBatch, draw
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.agents.teaching.td3 import Td3
@@ -38,16 +38,16 @@ class TeacherLearner(Stateful):
     def update(self, steps: int) -> Statistics:
         return {"loss": self._learn(self.draw())}
 
-    def draw(self) -> Sample:
+    def draw(self) -> TeamBatch:
         """A batch for the one teacher: (1, entries · records of each, ...)."""
         size = self._settings.batch_size
         sample = next(draw(self._replay, 1, size, self._gamma, self._device))
         if self._settings.shuffle_rewards:
             sample = sample._replace(rewards=sample.rewards[:, torch.from_numpy(self._rng.permutation(size))])
-        return Sample(*(tensor.flatten(0, 1)[None] for tensor in sample if tensor is not None))
+        return TeamBatch(*(tensor.flatten(0, 1)[None] for tensor in sample if tensor is not None))
 
     def statistics(self) -> Statistics:
         return self._replay.statistics()
 
-    def _learn(self, sample: Sample) -> float:
+    def _learn(self, sample: TeamBatch) -> float:
         return self.td3.update(sample, self._rng, actors=self.td3.updates >= self._settings.critic_first)

@@ -74,7 +74,7 @@ class Steps:
         )
 
 
-class Sample(NamedTuple):
+class TeamBatch(NamedTuple):
     """Every tensor is (teams, batch, ...)."""
 
     observations: Tensor
@@ -93,7 +93,7 @@ class Sample(NamedTuple):
         return None if self.masks is None else self.masks.chunk(4, -1)[2 * later + seat]
 
 
-def draw(replay: Replay, count: int, size: int, gamma: float, device: torch.device) -> Iterator[Sample]:
+def draw(replay: Replay, count: int, size: int, gamma: float, device: torch.device) -> Iterator[TeamBatch]:
     """`count` samples of `size` entries each, in few calls."""
     at_once = max(_MOST_AT_ONCE // size, 1)
     for done in range(0, count, at_once):
@@ -103,4 +103,4 @@ def draw(replay: Replay, count: int, size: int, gamma: float, device: torch.devi
         tensors = [torch.as_tensor(x, dtype=torch.float32, device=device) for x in arrays]
         if (masks := forbidding(batch.extras.get("masks"))) is not None:
             tensors.append(torch.as_tensor(masks, device=device))
-        yield from starmap(Sample, zip(*(torch.split(x.transpose(0, 1), size, 1) for x in tensors), strict=True))
+        yield from starmap(TeamBatch, zip(*(torch.split(x.transpose(0, 1), size, 1) for x in tensors), strict=True))

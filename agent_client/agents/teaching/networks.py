@@ -64,7 +64,7 @@ class Head:
         return torch.cat([smoothed(reals, rng, deviation), choice], -1) if self.reals else choice
 
 
-class Actor(Stack):
+class ActorStack(Stack):
     """Its `outputs` are those before `head` squashes them."""
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int], head: Head) -> None:
@@ -76,7 +76,7 @@ class Actor(Stack):
         return self.head.squash(masked(self.read(observations), masks)).cpu().numpy()
 
 
-class Critic(nn.Module):
+class CriticStack(nn.Module):
     """Twin critics for each member. `scale` is the size of a typical value, which keeps the outputs near 1."""
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int], scale: float) -> None:
@@ -102,14 +102,14 @@ class Critic(nn.Module):
         values: Array = self.scale * outputs.cpu().numpy()[..., 0]
         return values
 
-    def adopt(self, other: "Critic", members: Indices) -> None:
+    def adopt(self, other: "CriticStack", members: Indices) -> None:
         self.twins.adopt(other.twins, np.concatenate([members, members + other.twins.members // 2]))
 
 
-class Team(nn.Module):
+class TeamNetworks(nn.Module):
     """Actors, whose inputs and outputs are joined in their order, and the critics that see all of those."""
 
-    def __init__(self, actors: Sequence[Actor], critics: Sequence[Critic]) -> None:
+    def __init__(self, actors: Sequence[ActorStack], critics: Sequence[CriticStack]) -> None:
         super().__init__()
         self.actors, self.critics = list(actors), list(critics)
         self.actor_modules, self.critic_modules = nn.ModuleList(actors), nn.ModuleList(critics)

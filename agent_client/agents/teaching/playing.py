@@ -11,7 +11,7 @@ from agent_client.agents.optimiser import NonFiniteError
 from agent_client.agents.task import Envs
 from agent_client.agents.teaching.controls import Controls
 from agent_client.agents.teaching.memory import Steps
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.errors import EpisodeLost
 from agent_client.replay.records import Array, Indices, Mask
 
@@ -100,7 +100,7 @@ class EpisodeRunner:
             entries[-1].live[0] = live
         return Episodes(Steps.join(entries), self.returns, self.lengths)
 
-    def judge(self, teams: Sequence[Team], seeds: Indices) -> Episodes:
+    def judge(self, teams: Sequence[TeamNetworks], seeds: Indices) -> Episodes:
         """Every member of `teams` plays each seed greedily. Worlds are numbered by team, then member, then seed."""
 
         def decide(observations: Array) -> Array:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from agent_client.agents.teaching.controls import Controls
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.replay.records import Mask
 from agent_client.saving import State
@@ -16,7 +16,9 @@ from agent_client.saving import State
 class TeachingPolicy:
     """Acts as the first of the teams now in session, without advice."""
 
-    def __init__(self, settings: TeachingSettings, controls: Controls, teacher: Team, device: torch.device) -> None:
+    def __init__(
+        self, settings: TeachingSettings, controls: Controls, teacher: TeamNetworks, device: torch.device
+    ) -> None:
         self.controls = controls
         self.device = device
         self.uses_masks = controls.uses_masks

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from agent_client.agents.interfaces import Statistics
 from agent_client.agents.teaching.memory import Steps
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.replay.records import Array, Transitions
 from agent_client.saving import Stateful
@@ -19,7 +19,7 @@ EAGERNESS = 0.3
 """A linear teacher says yes to an output above minus this. So it starts out advising, and some perturbations do not."""
 
 
-class LinearTeacher(Team):
+class LinearTeacher(TeamNetworks):
     """Wᵀ[x; 1], from W = 0."""
 
     weights: Tensor

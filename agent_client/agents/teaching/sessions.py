@@ -14,7 +14,7 @@ from agent_client.agents.interfaces import CollectResult, EpisodeStats, Statisti
 from agent_client.agents.task import Envs, Task
 from agent_client.agents.teaching.experts import ExpertTraining
 from agent_client.agents.teaching.memory import Steps
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.playing import EpisodeRunner
 from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.ranges import Clipping
@@ -29,7 +29,7 @@ from agent_client.saving import State, Stateful
 S = TypeVar("S", bound=TeachingSettings)
 
 
-class Stream(IntEnum):
+class RngStream(IntEnum):
     """Each use of chance has a generator of its own, so that runs which differ in their advice share all the rest."""
 
     TEAMS = auto()
@@ -43,7 +43,7 @@ class Stream(IntEnum):
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundResult:
     """What a round gives. Arrays have one value for each team."""
 
     records: Steps | None
@@ -100,28 +100,28 @@ class Sessions(Stateful, ABC, Generic[S]):
         return self.teams
 
     @abstractmethod
-    def make_td3(self, team: Team) -> Td3:
+    def make_td3(self, team: TeamNetworks) -> Td3:
         """What trains the seats of `team` that learn the task."""
 
     @abstractmethod
-    def teach_round(self) -> Round:
+    def teach_round(self) -> RoundResult:
         """If it raises `EpisodeLost`, it is called again for the same round."""
 
     def reset_session(self) -> None:
         """Make fresh optimisers, replay and histories. A subclass adds its own."""
         settings = self.settings
         self.td3 = self.make_td3(self.policy.team)
-        self.replay = Replay(settings.replay_size, self.rng(Stream.REPLAY), max_bytes=settings.replay_bytes)
+        self.replay = Replay(settings.replay_size, self.rng(RngStream.REPLAY), max_bytes=settings.replay_bytes)
         teacher = cast(LinearTeacher, self.policy.teacher)
-        self._generation = Generation(settings, teacher, self.rng(Stream.SEARCH)) if self._paired else None
+        self._generation = Generation(settings, teacher, self.rng(RngStream.SEARCH)) if self._paired else None
 
-    def rng(self, stream: Stream) -> np.random.Generator:
+    def rng(self, stream: RngStream) -> np.random.Generator:
         """A generator for this round. Each call starts it afresh."""
         return np.random.default_rng([self._key, stream, self.session, self.round])
 
     def seeds(self) -> tuple[Indices, Indices]:
         """This round's: one for each team's play, and those on which all are judged."""
-        seeds = self.rng(Stream.SEEDS).integers(2**31, size=self.settings.judged_episodes + self.teams)
+        seeds = self.rng(RngStream.SEEDS).integers(2**31, size=self.settings.judged_episodes + self.teams)
         return seeds[-self.teams :][self._twins], seeds[: -self.teams]
 
     def explore(self, observations: Array, rng: np.random.Generator) -> list[Array]:
@@ -199,7 +199,7 @@ class Sessions(Stateful, ABC, Generic[S]):
 
     def _seat_teams(self) -> None:
         """Each team draws a lesson for its first seat, and its second seat gets the next one."""
-        rng, team, experts = self.rng(Stream.TEAMS), self.policy.team, self.policy.experts
+        rng, team, experts = self.rng(RngStream.TEAMS), self.policy.team, self.policy.experts
         lessons = len(self.settings.expert.lessons)
         drawn = rng.integers(lessons, size=self.teams)[self._twins]
         team.randomise(rng)

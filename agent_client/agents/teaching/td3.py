@@ -9,8 +9,8 @@ from torch import Tensor
 from agent_client.agents.masks import masked
 from agent_client.agents.networks import Target
 from agent_client.agents.optimiser import Adam
-from agent_client.agents.teaching.memory import Sample
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.memory import TeamBatch
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.settings import Td3Settings
 from agent_client.saving import Stateful
 
@@ -27,7 +27,7 @@ class Td3(Stateful):
     saved = ("_target", "_critic_optimiser", "actor_optimiser", "updates")
 
     def __init__(
-        self, team: Team, pupils: Mapping[int, Sequence[int]], settings: Td3Settings, imitation: float = 0.0
+        self, team: TeamNetworks, pupils: Mapping[int, Sequence[int]], settings: Td3Settings, imitation: float = 0.0
     ) -> None:
         self._imitation = imitation
         self.team = team
@@ -41,7 +41,7 @@ class Td3(Stateful):
         self._inputs = [actor.inputs for actor in team.actors]
         self._outputs = [actor.head.size for actor in team.actors]
 
-    def update(self, sample: Sample, rng: np.random.Generator, *, actors: bool = True) -> float:
+    def update(self, sample: TeamBatch, rng: np.random.Generator, *, actors: bool = True) -> float:
         """One iteration. Returns the critics' mean squared error, in units of their scale."""
         loss = self._critic_optimiser.minimise(self.critic_loss(sample, rng))
         self.updates += 1
@@ -51,7 +51,7 @@ class Td3(Stateful):
             self._target.follow(self._settings.tau)
         return loss / (2 * len(self._pupils) * len(sample.rewards))
 
-    def critic_loss(self, sample: Sample, rng: np.random.Generator) -> Tensor:
+    def critic_loss(self, sample: TeamBatch, rng: np.random.Generator) -> Tensor:
         """Σ (Q(o, a) − y)², where y = r + γ min Q′(o′, π′(o′) + noise)."""
         target = self._target.network
         next_actions = []
@@ -68,7 +68,7 @@ class Td3(Stateful):
             errors.append((critic(inputs) - y).square())
         return _total(errors, sample.live)
 
-    def actor_loss(self, sample: Sample, rng: np.random.Generator) -> Tensor:
+    def actor_loss(self, sample: TeamBatch, rng: np.random.Generator) -> Tensor:
         """−Σ Q₁(o, a), with each critic's own actors' actions in the place of those replayed."""
         observations = sample.observations.split_with_sizes(self._inputs, -1)
         terms = []

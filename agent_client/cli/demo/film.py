@@ -13,7 +13,7 @@ from agent_client.demos import Game, scripted_policy
 from agent_client.env_settings import EnvSettings
 from agent_client.training.evaluation import MAX_EPISODE_STEPS
 from agent_client.training.video import Reel
-from env_service.wire.files import atomic_write
+from env_service.common.files import atomic_write
 
 _PANEL_WIDTH, _CAPTION_HEIGHT, _GAP = 384, 30, 6
 _INK, _PAPER = (240, 243, 246), (22, 27, 34)

@@ -21,7 +21,7 @@ from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
 from agent_client.telemetry.digits import format_return
 from agent_client.training.run_folder import RunFolder
-from env_service.wire.local_server import LocalServer
+from env_service.common.local_server import LocalServer
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from agent_client.demos.columns import Named
 from agent_client.demos.formats.raw_episode import MAX_FILE_BYTES, RawEpisode
-from agent_client.demos.formats.table import Arrays, Table, read_table
+from agent_client.demos.formats.table import Arrays, StepTable, read_table
 from agent_client.errors import InputError
 
 _BATCH_ROWS = 1024
@@ -29,7 +29,7 @@ def read(path: Path, named: Named) -> list[RawEpisode]:
         def read_columns(numbers: Sequence[str], labels: Sequence[str]) -> Arrays:
             return {name: _to_numpy(data[name].combine_chunks(), f"{path}, {name}") for name in (*numbers, *labels)}
 
-        return read_table(Table(str(path), data.column_names, read_columns), named)
+        return read_table(StepTable(str(path), data.column_names, read_columns), named)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path}: it is cut off or damaged ({str(error)[:200]}).") from error
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from agent_client.demos.columns import Named, count_known
 from agent_client.demos.formats.foreign import HOW_TO_CONVERT, NotDemonstrationError
 from agent_client.demos.formats.raw_episode import RawEpisode, refuse_long_text
-from agent_client.demos.formats.table import Arrays, Table, read_table
+from agent_client.demos.formats.table import Arrays, StepTable, read_table
 from agent_client.errors import InputError
 
 MAX_TITLE_LINES = 50
@@ -46,7 +46,7 @@ def read(path: Path, named: Named) -> list[RawEpisode]:
         numeric = _Numbers(path, {name: cells[name] for name in numbers}, lines, delimiter)
         return {name: np.array(cells[name], object) for name in labels} | {name: numeric[name] for name in numbers}
 
-    return read_table(Table(str(path), header, read_columns, lines), named)
+    return read_table(StepTable(str(path), header, read_columns, lines), named)
 
 
 def _open(path: Path) -> IO[str]:

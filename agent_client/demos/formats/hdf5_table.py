@@ -11,7 +11,7 @@ import numpy as np
 from agent_client.demos.columns import Named
 from agent_client.demos.formats.hdf5_vetting import naming_damage, require_within_limit, vet_array
 from agent_client.demos.formats.raw_episode import RawEpisode
-from agent_client.demos.formats.table import Arrays, Table, read_table
+from agent_client.demos.formats.table import Arrays, StepTable, read_table
 
 _IN_EPISODE = re.compile(r"((?:data/)?(?:demo|episode|traj|trajectory)_(\d{1,9}))/(.+)")
 
@@ -19,7 +19,7 @@ _IN_EPISODE = re.compile(r"((?:data/)?(?:demo|episode|traj|trajectory)_(\d{1,9})
 def read(path: Path, named: Named) -> list[RawEpisode]:
     size = 0
 
-    def table(group: Any, columns: Sequence[str]) -> Table:
+    def table(group: Any, columns: Sequence[str]) -> StepTable:
         def read_columns(numbers: Sequence[str], labels: Sequence[str]) -> Arrays:
             nonlocal size
             arrays = {name: group[name] for name in (*numbers, *labels)}
@@ -28,7 +28,9 @@ def read(path: Path, named: Named) -> list[RawEpisode]:
             return {name: np.asarray(array[()]) for name, array in arrays.items()}
 
         whole = group.name == "/"
-        return Table(str(path) if whole else f"{path}, {group.name[1:]}", columns, read_columns, one_episode=not whole)
+        return StepTable(
+            str(path) if whole else f"{path}, {group.name[1:]}", columns, read_columns, one_episode=not whole
+        )
 
     with naming_damage(path), h5py.File(path, "r") as file:
         names: list[str] = []

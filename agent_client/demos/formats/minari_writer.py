@@ -29,7 +29,7 @@ from agent_client.demos.formats.minari_reader import MAIN_FILE, METADATA_FILE, O
 from agent_client.demos.formats.recognition import minari_root
 from agent_client.demos.game import Game
 from agent_client.errors import InputError, StepwireError
-from env_service.wire.files import atomic_write, writing
+from env_service.common.files import atomic_write, writing
 
 _CHUNK_BYTES = 16384  # smaller frames share a chunk
 

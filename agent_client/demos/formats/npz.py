@@ -10,12 +10,12 @@ from pathlib import Path
 from agent_client.demos.columns import Named
 from agent_client.demos.formats.npy import read_array
 from agent_client.demos.formats.raw_episode import MAX_FILE_BYTES, RawEpisode
-from agent_client.demos.formats.table import Arrays, Table, read_table
+from agent_client.demos.formats.table import Arrays, StepTable, read_table
 from agent_client.errors import InputError
 
 
 def read(path: Path, named: Named) -> list[RawEpisode]:
-    table = Table(str(path), array_names(path), lambda numbers, labels: read_arrays(path, [*numbers, *labels]))
+    table = StepTable(str(path), array_names(path), lambda numbers, labels: read_arrays(path, [*numbers, *labels]))
     return read_table(table, named)
 
 

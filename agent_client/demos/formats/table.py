@@ -24,7 +24,7 @@ _RETURNS = "episode_returns"  # stable-baselines
 
 
 @dataclass(frozen=True)
-class Table:
+class StepTable:
     source: str
     columns: Sequence[str]
     read: Callable[[Sequence[str], Sequence[str]], Arrays]
@@ -37,7 +37,7 @@ class Table:
         return f"{self.source}, line {self.lines[row]}" if self.lines else f"{self.source}, row {row}"
 
 
-def read_table(table: Table, named: Named, *, quiet: bool = False) -> list[RawEpisode]:
+def read_table(table: StepTable, named: Named, *, quiet: bool = False) -> list[RawEpisode]:
     if not has_observations(table.columns, named):
         wanted = " or ".join(named.get("observation", ())) or "of observations by a known name"
         raise NotDemonstrationError(
@@ -70,7 +70,7 @@ def read_table(table: Table, named: Named, *, quiet: bool = False) -> list[RawEp
     return episodes
 
 
-def _read_numbers(table: Table, numbers: Sequence[str], labels: Sequence[str]) -> Arrays:
+def _read_numbers(table: StepTable, numbers: Sequence[str], labels: Sequence[str]) -> Arrays:
     arrays = table.read(numbers, labels)
     for name in numbers:
         if arrays[name].dtype.kind not in "biuf":
@@ -78,7 +78,7 @@ def _read_numbers(table: Table, numbers: Sequence[str], labels: Sequence[str]) -
     return arrays
 
 
-def _note_what_is_missing(table: Table, roles: Sequence[str], unused: Sequence[str]) -> None:
+def _note_what_is_missing(table: StepTable, roles: Sequence[str], unused: Sequence[str]) -> None:
     missing = [role for role in ("action", "reward") if role not in roles]
     if not table.one_episode and not {"episode", "step", "start", *_ENDS}.intersection(roles):
         missing.append("episode")
@@ -130,7 +130,7 @@ def _compare_returns(episodes: Sequence[RawEpisode], stated: NDArray[Any], sourc
 class _Steps:
     """A table's columns by role, and where its episodes end."""
 
-    def __init__(self, table: Table, values: dict[str, Rows], titles: Mapping[str, str]) -> None:
+    def __init__(self, table: StepTable, values: dict[str, Rows], titles: Mapping[str, str]) -> None:
         self._table, self._titles = table, titles
         self._count = len(
             np.atleast_1d(next(leaves(values.get("action", values.get("reward", values["observation"])))))

@@ -22,7 +22,7 @@ from agent_client.importing import import_modules
 from agent_client.telemetry.exporter import Exporter
 from agent_client.training.collector import Collector
 from agent_client.training.config import from_description
-from agent_client.training.distributed.link import Link, RunFinished
+from agent_client.training.distributed.link import LearnerLink, RunFinished
 from agent_client.training.distributed.messages import read_state
 from agent_client.training.distributed.outbox import Outbox
 from agent_client.training.distributed.settings import ActorSettings
@@ -40,11 +40,11 @@ BATCH_SECONDS = 1.0
 _FAREWELL_SECONDS = 3.0
 
 
-def play_for(settings: ActorSettings, link: Link | None = None) -> None:
+def play_for(settings: ActorSettings, link: LearnerLink | None = None) -> None:
     """Play until the run is finished, or SIGINT or SIGTERM comes. A learner's own child brings its `link`."""
     is_child = link is not None
     import_modules(settings.imports)
-    link = link or Link(settings.learner, settings.connection, settings.learner_timeout)
+    link = link or LearnerLink(settings.learner, settings.connection, settings.learner_timeout)
     with deferred_signals() as link.check_signals, closing(link), ExitStack() as stack:
         try:
             _Player(settings, link, stack, is_child).play()
@@ -67,7 +67,7 @@ def _refuse_imports(run: BaseSettings, own: ActorSettings) -> None:
 
 
 class _Player:
-    def __init__(self, own: ActorSettings, link: Link, stack: ExitStack, is_child: bool) -> None:
+    def __init__(self, own: ActorSettings, link: LearnerLink, stack: ExitStack, is_child: bool) -> None:
         joined = link.join()
         with self._reading("settings"):
             setup = read_state(joined.setup, "setup")
@@ -116,7 +116,7 @@ class _Player:
         collected = self._collector.receive()
         outbox.add(collected)
         self._played += settings.slots
-        if settings.schedule == "episode":  # The game does not wait, so nothing that may block comes before its end.
+        if settings.schedule == "episode":  # In real time, nothing that may block comes before the episode ends.
             stale, full = self._collector.between_episodes, False
         else:
             stale = self._played >= settings.weights_every if settings.weights_every else bool(collected.outcomes)

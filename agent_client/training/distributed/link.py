@@ -28,7 +28,7 @@ class RunFinished(Exception):
     """The learner needs no more steps."""
 
 
-class Link:
+class LearnerLink:
     def __init__(
         self, address: str, access: ClientAccess, timeout: float, *, name: str | None = None, token: str | None = None
     ) -> None:

@@ -19,7 +19,7 @@ from agent_client.agents.settings import BaseSettings
 from agent_client.errors import InputError, StepwireError
 from agent_client.importing import import_modules
 from agent_client.training.distributed.settings import ActorSettings
-from env_service.wire.command import run_command
+from env_service.common.command import run_command
 from env_service.wire.endpoints import ClientAccess
 
 _log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def _obey() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     from agent_client.agents.encoders import register_encoder
     from agent_client.training.distributed.actor import play_for
-    from agent_client.training.distributed.link import Link
+    from agent_client.training.distributed.link import LearnerLink
 
     logging.getLogger("agent_client").setLevel(logging.WARNING)  # The learner says who comes and goes.
     orders = json.loads(line)
@@ -126,7 +126,9 @@ def _obey() -> None:
         register_encoder(name, pkgutil.resolve_name(path))
     settings = ActorSettings(learner=orders["learner"], server=orders["server"], connection=orders["connection"])
     plain = ClientAccess(token_file=None, tls=False, tls_ca=None, tls_cert=None, tls_key=None)
-    play_for(settings, Link(settings.learner, plain, _LEARNER_TIMEOUT, name=orders["name"], token=orders["token"]))
+    play_for(
+        settings, LearnerLink(settings.learner, plain, _LEARNER_TIMEOUT, name=orders["name"], token=orders["token"])
+    )
 
 
 def _exit_with_parent() -> None:

@@ -6,13 +6,13 @@ from agent_client.agents.interfaces import CollectResult, EpisodeStats, Statisti
 from agent_client.replay.records import Transitions
 from agent_client.telemetry.metrics import Catalogue
 from agent_client.training.columns import columns_of
-from agent_client.training.distributed.link import Link
+from agent_client.training.distributed.link import LearnerLink
 from agent_client.training.distributed.messages import write_outcome, write_transitions
 from env_service.wire.v1 import learner_pb2 as pb
 
 
 class Outbox:
-    def __init__(self, link: Link, catalogue: Catalogue) -> None:
+    def __init__(self, link: LearnerLink, catalogue: Catalogue) -> None:
         self.steps = 0
         self.size = 0
         """In bytes."""

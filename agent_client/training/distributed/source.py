@@ -24,8 +24,8 @@ from agent_client.training.distributed.service import LearnerService
 from agent_client.training.distributed.settings import Listen, listen_flags
 from agent_client.training.distributed.setup import Setup
 from agent_client.training.progress import Progress
+from env_service.common.files import writing
 from env_service.wire.endpoints import ServerAccess
-from env_service.wire.files import writing
 from env_service.wire.grpc_server import Server
 
 _log = logging.getLogger(__name__)

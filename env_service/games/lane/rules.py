@@ -28,9 +28,9 @@ class Lane(Game[Matches]):
         self.observation_spaces = {"hero": Box(low, np.ones(18, np.float32))}
         self.action_spaces = {"hero": Discrete(11)}
 
-    def start(self, luck: Array) -> Matches:
-        worlds = len(luck)
-        spread = 2 * luck[:, :4] - 1
+    def start(self, uniforms: Array) -> Matches:
+        worlds = len(uniforms)
+        spread = 2 * uniforms[:, :4] - 1
         place = np.repeat(combat.SPAWN[:, None], worlds, axis=1)  # (x or y, worlds, side, unit)
         place[:, :, OURS, HERO] = on_map(self._start + 200 * spread[:, 0], 300 * spread[:, 1])
         place[:, :, THEIRS, HERO] = on_map(3200 + 400 * spread[:, 2], 300 * spread[:, 3])
@@ -42,11 +42,11 @@ class Lane(Game[Matches]):
             y=place[1],
             health=health,
             struck=np.full((worlds, 2, UNITS), NOBODY),
-            dice=(luck[:, 5:] * 2**32).astype(np.uint32).reshape(worlds, 2, UNITS),
+            dice=(uniforms[:, 5:] * 2**32).astype(np.uint32).reshape(worlds, 2, UNITS),
             tick=np.zeros(worlds, np.int64),
             last_action=np.zeros(worlds, np.int64),
             score=np.zeros(worlds),
-            nerve=(0.3 + 0.2 * luck[:, 4]) * units.HEALTH[HERO],
+            nerve=(0.3 + 0.2 * uniforms[:, 4]) * units.HEALTH[HERO],
             fleeing=np.zeros(worlds, np.bool_),
         )
 

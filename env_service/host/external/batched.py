@@ -11,9 +11,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from env_service.host.external.envs import NEEDS_RESET, idle_action, read_options, the_one_role
-from env_service.host.external.instance import Game, Instance
+from env_service.host.external.instance import GameContext, Instance
 from env_service.host.external.json_values import row_of, write_batch
-from env_service.host.external.protocols.base import Report
+from env_service.host.external.protocols.base import AgentResults
 from env_service.wire.batches import join
 from env_service.wire.errors import InputError, StepwireError
 from env_service.wire.resets import AUTORESET_IS_OFF, ResetNeeded
@@ -40,7 +40,7 @@ class ExternalVectorEnv(VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        game: Game,
+        game: GameContext,
         num_envs: int,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
@@ -159,7 +159,7 @@ class ExternalVectorEnv(VectorEnv[Any, Any, Any]):
         if self._ended is not None:
             self._ended = waiting if np.count_nonzero(waiting := self._ended & ~mask) else None
 
-    def _take(self, part: _Part, report: Report) -> None:
+    def _take(self, part: _Part, report: AgentResults) -> None:
         part.observations = part.instance.read(self.single_observation_space, report.observations[: part.size])
         self._infos[part.rows] = report.infos[: part.size]
 

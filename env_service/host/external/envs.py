@@ -12,9 +12,9 @@ from gymnasium import Space
 from pettingzoo import ParallelEnv
 
 from env_service.host.external.errors import GameLost
-from env_service.host.external.instance import Game, Instance
+from env_service.host.external.instance import GameContext, Instance
 from env_service.host.external.json_values import dump, row_of, write_value
-from env_service.host.external.protocols.base import Agent, Report
+from env_service.host.external.protocols.base import AgentResults, AgentSpaces
 from env_service.host.failures import NotOffered
 from env_service.wire.batches import zero_of
 from env_service.wire.errors import InputError
@@ -23,12 +23,12 @@ from env_service.wire.resets import ResetNeeded
 NEEDS_RESET = "The episode is over. Call reset() before step()."
 
 
-def idle_action(agent: Agent) -> Any:
+def idle_action(agent: AgentSpaces) -> Any:
     """For an agent that nobody plays: the game wants an action for each."""
     return write_value(agent.action_space, zero_of(agent.action_space))
 
 
-def the_one_role(instance: Instance, env_id: str) -> Agent:
+def the_one_role(instance: Instance, env_id: str) -> AgentSpaces:
     """What all the agents are, in a game that has one policy."""
     first, *others = instance.agents
     if any(other is not first and other != first for other in others):
@@ -41,7 +41,7 @@ def the_one_role(instance: Instance, env_id: str) -> Agent:
     return first
 
 
-def read_options(options: Any, game: Game) -> Any:
+def read_options(options: Any, game: GameContext) -> Any:
     if options and game.spec.protocol != "http":
         raise InputError(f"A {game.spec.protocol} game takes no reset options.")
     try:
@@ -54,7 +54,7 @@ def read_options(options: Any, game: Game) -> Any:
 class _Episodes:
     """What both forms do with their one instance."""
 
-    def __init__(self, game: Game, *, render: bool = False) -> None:
+    def __init__(self, game: GameContext, *, render: bool = False) -> None:
         self._game, self._instance = game, Instance(game, render=render)
         self._playing = self._sent = False
         self._lost: GameLost | None = None
@@ -81,14 +81,14 @@ class _Episodes:
     def close(self) -> None:
         self._instance.close()
 
-    def _reset(self, seed: int | None, options: Any) -> tuple[Any, Report]:
+    def _reset(self, seed: int | None, options: Any) -> tuple[Any, AgentResults]:
         options = read_options(options, self._game)
         self._playing, self._lost = False, None
         observation = self._read(report := self._instance.reset(seed, options))
         self._playing = True
         return observation, report
 
-    def _step(self, action: Any) -> tuple[Any, Report]:
+    def _step(self, action: Any) -> tuple[Any, AgentResults]:
         """The caller sets `_playing` again if the episode goes on."""
         if not self._playing:
             raise self._lost or ResetNeeded(NEEDS_RESET)
@@ -105,14 +105,14 @@ class _Episodes:
         """A JSON value for each agent."""
 
     @abstractmethod
-    def _read(self, report: Report) -> Any:
+    def _read(self, report: AgentResults) -> Any:
         """The observation."""
 
 
 class ExternalEnv(_Episodes, gymnasium.Env[Any, Any]):
     """The first agent of an instance. Any others take the action 0."""
 
-    def __init__(self, game: Game, render_mode: str | None = None) -> None:
+    def __init__(self, game: GameContext, render_mode: str | None = None) -> None:
         super().__init__(game, render=render_mode is not None)
         modes = ["rgb_array"] if game.spec.frame_shape else []
         self.metadata, self.render_mode = {"render_modes": modes, "render_fps": game.spec.render_fps}, render_mode
@@ -139,14 +139,14 @@ class ExternalEnv(_Episodes, gymnasium.Env[Any, Any]):
     def _write(self, action: Any) -> list[Any]:
         return [write_value(self.action_space, action), *self._idle]
 
-    def _read(self, report: Report) -> Any:
+    def _read(self, report: AgentResults) -> Any:
         return row_of(self._instance.read(self.observation_space, report.observations[:1]), 0)
 
 
 class ExternalParallelEnv(_Episodes, ParallelEnv):  # type: ignore[misc]
     """Each agent is a seat. One that is done leaves, and takes the action 0 until the last has left."""
 
-    def __init__(self, game: Game, max_cycles: int | None = None) -> None:
+    def __init__(self, game: GameContext, max_cycles: int | None = None) -> None:
         super().__init__(game)
         self.metadata, self.render_mode = {"name": game.spec.id, "render_modes": []}, None
         self.max_cycles = max_cycles or game.spec.max_episode_steps
@@ -186,7 +186,7 @@ class ExternalParallelEnv(_Episodes, ParallelEnv):  # type: ignore[misc]
         chosen = {seat: write_value(self.action_space(seat), action[seat]) for seat in self.agents}
         return list((self._idle | chosen).values())
 
-    def _read(self, report: Report) -> Any:
+    def _read(self, report: AgentResults) -> Any:
         rows = self._by_seat(report.observations).items()
         return {seat: row_of(self._instance.read(self.observation_space(seat), [row]), 0) for seat, row in rows}
 

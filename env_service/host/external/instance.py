@@ -15,7 +15,7 @@ from gymnasium import Space
 from env_service.host.external.errors import Disconnected, Fault, GameCrashed, GameLost, GameTimedOut, Overdue
 from env_service.host.external.json_values import read_batch
 from env_service.host.external.process import GameProcess
-from env_service.host.external.protocols.base import Agent, Protocol, Report
+from env_service.host.external.protocols.base import AgentResults, AgentSpaces, Protocol
 from env_service.host.external.protocols.godot import Godot
 from env_service.host.external.spec import GameSpec
 from env_service.host.external.waiting import Deadline
@@ -35,13 +35,13 @@ _QUIT_SECONDS = 1.0  # after the protocol's goodbye, and again after SIGTERM
 _EXIT_SECONDS = 1.0  # between a closed connection and the exit status that explains it
 
 
-class Game:
+class GameContext:
     """What a session's instances of one game have in common."""
 
     def __init__(self, spec: GameSpec, still_busy: Callable[[], None]) -> None:
         self.spec = spec
         self.still_busy = still_busy
-        self.agents: Sequence[Agent] = ()
+        self.agents: Sequence[AgentSpaces] = ()
         self.instances = 0
 
 
@@ -57,7 +57,7 @@ class Instance:
     Every reset has a seed. Without the client's, it follows from the one before, so a mark needs only that number.
     """
 
-    def __init__(self, game: Game, *, render: bool = False) -> None:
+    def __init__(self, game: GameContext, *, render: bool = False) -> None:
         if game.instances >= game.spec.max_instances:
             limit = f"{game.spec.max_instances} instances (max_instances)"
             raise LimitError(f"A session of {game.spec.id} has at most {limit}. Open fewer environments.")
@@ -81,7 +81,7 @@ class Instance:
                 self._fail_if_fault(error)
 
     @property
-    def agents(self) -> Sequence[Agent]:
+    def agents(self) -> Sequence[AgentSpaces]:
         return self._game.agents
 
     @property
@@ -96,7 +96,7 @@ class Instance:
         if not self._running:
             self._launch(wanted)
 
-    def reset(self, seed: int | None, options: Any = None) -> Report:
+    def reset(self, seed: int | None, options: Any = None) -> AgentResults:
         self.prepare(seed)
         self._resetting, was_played = True, self._played
         if not self._protocol.seeded_at_start:
@@ -117,7 +117,7 @@ class Instance:
         self._resetting, self._asked_at = False, time.monotonic()
         self._protocol.send(actions)
 
-    def receive(self) -> Report:
+    def receive(self) -> AgentResults:
         try:
             report = self._protocol.receive(self._deadline("step_timeout", self._asked_at))
         except Fault as fault:

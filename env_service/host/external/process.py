@@ -13,10 +13,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from env_service.common.command import printable
 from env_service.host import descendants
 from env_service.host.external.errors import Fault
 from env_service.host.external.spec import GameSpec
-from env_service.wire.command import printable
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from gymnasium.envs.registration import EnvSpec
 
 from env_service.host.external.batched import ExternalVectorEnv
 from env_service.host.external.envs import ExternalEnv, ExternalParallelEnv
-from env_service.host.external.instance import Game
+from env_service.host.external.instance import GameContext
 from env_service.host.external.spec import GameSpec
 from env_service.wire.errors import InputError
 from env_service.wire.v1 import environment_pb2 as pb
 
 
 def specs_by_form(spec: GameSpec, still_busy: Callable[[], None]) -> dict[pb.Form, EnvSpec]:
-    game = Game(spec, still_busy)
+    game = GameContext(spec, still_busy)
     single = EnvSpec(
         spec.id,
         _entry_point(game, ExternalEnv, *(["render_mode"] if spec.frame_shape else [])),
@@ -32,7 +32,7 @@ def specs_by_form(spec: GameSpec, still_busy: Callable[[], None]) -> dict[pb.For
     return specs
 
 
-def _entry_point(game: Game, kind: Callable[..., Any], *takes: str) -> Callable[..., Any]:
+def _entry_point(game: GameContext, kind: Callable[..., Any], *takes: str) -> Callable[..., Any]:
     def external_game(**arguments: Any) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
         if "render_mode" in given and (given["render_mode"] != "rgb_array" or "render_mode" not in takes):

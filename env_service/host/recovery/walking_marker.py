@@ -1,7 +1,8 @@
 """Marks for any environment: they carry whatever outlives a reset, and say what they could not.
 
 A walk costs more than a small environment's whole episode. So if the client allows it, most resets get no mark, and a
-replay runs through several episodes.
+replay runs through several episodes. For the families that are marked at every reset, the first mark in mid-episode is
+due after 0.1 s for each environment, and 2 s at most.
 """
 
 import copy

@@ -19,7 +19,7 @@ from env_service.host.frames import Kind
 from env_service.host.front import Front, HungUp
 from env_service.host.layouts.many import Many
 from env_service.host.resources import shortage
-from env_service.host.session import Session
+from env_service.host.session import WorkerSession
 from env_service.host.spread.forks import Fork
 from env_service.host.spread.joining import join_answers
 from env_service.host.spread.planner import Planner
@@ -31,7 +31,7 @@ from env_service.wire.values import parse
 _MOST_WATCHING = 0.25  # of a step in one process. Two parts save at most half of it.
 
 
-class SpreadingSession(Session):
+class SpreadingSession(WorkerSession):
     def __init__(self, catalog: Catalog, front: Front) -> None:
         super().__init__(catalog, front.still_busy)
         self._front = front

@@ -1,4 +1,7 @@
-"""Watches what the environments of a vector have in common. Each part has its own copy, so none may change it."""
+"""Watches what the environments of a vector have in common. Each part has its own copy, so none may change it.
+
+A vector is not spread if that watch would take over a quarter of a step.
+"""
 
 import math
 import sys

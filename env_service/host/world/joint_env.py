@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from env_service.host.catalog import Catalog
-from env_service.host.session import Session
-from env_service.host.world.seat import Seat, make_seats
+from env_service.host.session import WorkerSession
+from env_service.host.world.seat import WorldSeat, make_seats
 from env_service.wire.actions import check_action, check_actions
 from env_service.wire.batches import stack, unstack
 from env_service.wire.errors import InputError
@@ -30,7 +30,7 @@ class Refused(Exception):
 
 
 @dataclass
-class Outcome:
+class SeatStep:
     """One seat's part of a step. For a batch of worlds, each is a batch."""
 
     observation: Any
@@ -45,21 +45,23 @@ class Outcome:
 
 
 class JointEnv:
-    def __init__(self, catalog: Catalog, recipe: pb.OpenRequest, rules: WorldRules, busy: Callable[[], None]) -> None:
-        self.batched = recipe.form == pb.FORM_PARALLEL_VECTOR
-        self.count = recipe.num_envs or 1
+    def __init__(
+        self, catalog: Catalog, open_request: pb.OpenRequest, rules: WorldRules, busy: Callable[[], None]
+    ) -> None:
+        self.batched = open_request.form == pb.FORM_PARALLEL_VECTOR
+        self.count = open_request.num_envs or 1
         self.warnings: list[str] = []
         """All that the game's session has given. Each seat is told them once."""
-        self.session = Session(catalog, busy)
+        self.session = WorkerSession(catalog, busy)
         try:
-            self.opened = self.ask(pb.SessionRequest(open=recipe)).open
+            self.opened = self.ask(pb.SessionRequest(open=open_request)).open
             assert self.session.group is not None
             self.seats = make_seats(self.session.group.slots[0].env.game, rules)
         except BaseException:
             self.session.close()
             raise
         self._permissions = catalog.permissions
-        self._compress = recipe.accept_lz4
+        self._compress = open_request.accept_lz4
         self.observations: dict[str, Any] = {}
         self.infos: dict[str, Any] = {}
         self.active: dict[str, NDArray[np.bool_]] = {}
@@ -84,7 +86,7 @@ class JointEnv:
             raise Refused(response)
         return response
 
-    def check(self, seat: Seat, request: pb.SessionRequest) -> None:
+    def check(self, seat: WorldSeat, request: pb.SessionRequest) -> None:
         """A seat's mistake must come back to it alone, and so be found before the turn."""
         if request.HasField("reset"):
             self._permissions.check_arguments(decode_value(request.reset.options), "option")
@@ -130,7 +132,7 @@ class JointEnv:
         self.active = agents if self.batched else {name: np.array([name in agents]) for name in self.seats}
         self.infos = decode_value(infos) or {}
 
-    def outcomes(self, result: pb.StepResponse) -> dict[str, Outcome]:
+    def outcomes(self, result: pb.StepResponse) -> dict[str, SeatStep]:
         self.see(result.observation, result.info)
         rewards, terminated, truncated = map(decode_value, (result.reward, result.terminated, result.truncated))
         outcomes = {}
@@ -138,7 +140,7 @@ class JointEnv:
             ends = terminated[name], truncated[name]
             if self.batched:  # an agent that leaves early stays at the table until its world ends
                 ends = self.over & (ends[0] | ~ends[1]), self.over & ends[1]
-            outcomes[name] = Outcome(self.observations.get(name), rewards.get(name, 0), *ends, self.info(name))
+            outcomes[name] = SeatStep(self.observations.get(name), rewards.get(name, 0), *ends, self.info(name))
         return outcomes
 
     def info(self, seat: str) -> dict[str, Any]:
@@ -149,7 +151,7 @@ class JointEnv:
 
     def lost_response(self, observation: Any) -> pb.SessionResponse:
         """What a seat gets for a step in an episode that has ended without it."""
-        return self.step_response(Outcome(*lost_step(observation, self.count if self.batched else None)))
+        return self.step_response(SeatStep(*lost_step(observation, self.count if self.batched else None)))
 
     def reset_response(self, seat: str) -> pb.SessionResponse:
         out = pb.SessionResponse()
@@ -157,7 +159,7 @@ class JointEnv:
         encode_nearest(self.info(seat), out.reset.info, name="info")
         return out
 
-    def step_response(self, outcome: Outcome) -> pb.SessionResponse:
+    def step_response(self, outcome: SeatStep) -> pb.SessionResponse:
         out = pb.SessionResponse()
         for name, value in vars(outcome).items():
             encode_nearest(value, getattr(out.step, name), name=name, compress=self._compress)

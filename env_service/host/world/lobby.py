@@ -6,7 +6,7 @@ from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
 from env_service.host.frames import Kind, pack_responses
 from env_service.host.world.joint_env import Refused
-from env_service.host.world.seat import Seat
+from env_service.host.world.seat import WorldSeat
 from env_service.host.world.world import World
 from env_service.wire.link import Frame
 from env_service.wire.v1 import environment_pb2 as pb
@@ -18,7 +18,7 @@ class Lobby:
         self._catalog = catalog
         self._still_busy = still_busy
         self._world: World | None = None
-        self._seated: dict[int, Seat] = {}
+        self._seated: dict[int, WorldSeat] = {}
 
     def answer(self, frame: Frame) -> Frame:
         """Return the responses that this frame has made ready, for any of the world's streams."""
@@ -52,13 +52,13 @@ class Lobby:
         if world:
             world.env.session.close()
 
-    def _sit(self, stream: int, recipe: pb.OpenRequest) -> pb.SessionResponse | None:
+    def _sit(self, stream: int, open_request: pb.OpenRequest) -> pb.SessionResponse | None:
         """Return the refusal, if there is one."""
         if not self._seated:  # A world ends with its last seat, even if a newcomer was already on the way here.
             self.close()
         try:
-            self._world = self._world or World(self._catalog, recipe, self._still_busy)
-            self._seated[stream] = self._world.sit(stream, recipe)
+            self._world = self._world or World(self._catalog, open_request, self._still_busy)
+            self._seated[stream] = self._world.sit(stream, open_request)
         except Exception as error:
             return error.response if isinstance(error, Refused) else refusal(error)
         return None

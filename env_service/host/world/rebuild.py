@@ -11,7 +11,7 @@ from env_service.wire.values import parse
 
 
 @dataclass
-class Replay:
+class WorldReplay:
     restore: pb.RestoreRequest
     turn: int
     """The last turn that `restore` covers."""
@@ -21,7 +21,7 @@ class Replay:
     """What the world must show at the very end."""
 
 
-def plan_replay(env: JointEnv) -> Replay:
+def plan_replay(env: JointEnv) -> WorldReplay:
     requests: dict[int, dict[str, pb.SessionRequest]] = defaultdict(dict)
     shares: dict[tuple[int, bool, int], list[bytes]] = defaultdict(list)
     checksums: dict[int, list[int]] = {}
@@ -60,7 +60,7 @@ def plan_replay(env: JointEnv) -> Replay:
             raise EpisodeLost("its players do not hold all of its history between them")
         joint = env.joint_reset(asked) if _kind(asked) == "reset" else env.joint_step(env.joint_actions(asked))
         restore.log.append(joint.SerializeToString())
-    return Replay(restore, end, requests[last] | unanswered if unanswered else {}, checksums[last])
+    return WorldReplay(restore, end, requests[last] | unanswered if unanswered else {}, checksums[last])
 
 
 def _kind(requests: dict[str, pb.SessionRequest]) -> str:

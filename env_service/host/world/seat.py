@@ -20,7 +20,7 @@ _DEFAULT_RULES = WorldRules(share_actions=False, turn_timeout_seconds=30.0, play
 
 
 @dataclass
-class Seat:
+class WorldSeat:
     name: str
     action_space: Space[Any]
     default_action: Any
@@ -67,7 +67,7 @@ def complete_rules(asked: WorldRules) -> WorldRules:
     return rules
 
 
-def make_seats(game: Any, rules: WorldRules) -> dict[str, Seat]:
+def make_seats(game: Any, rules: WorldRules) -> dict[str, WorldSeat]:
     names = getattr(game, "possible_agents", ())
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError("Only a game whose possible_agents are a list of names can be shared.")
@@ -77,7 +77,7 @@ def make_seats(game: Any, rules: WorldRules) -> dict[str, Seat]:
     seats = {}
     for name in names:
         space = as_received(game.action_space(name))
-        seats[name] = Seat(name, space, defaults[name] if name in defaults else zero_of(space))
+        seats[name] = WorldSeat(name, space, defaults[name] if name in defaults else zero_of(space))
         if name in defaults:
             check_action(space, defaults[name], name=f"The default action of {name}")
     return seats

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from env_service.host.failures import refusal
-from env_service.host.world.joint_env import JointEnv, Outcome, Refused
-from env_service.host.world.seat import Seat
+from env_service.host.world.joint_env import JointEnv, Refused, SeatStep
+from env_service.host.world.seat import WorldSeat
 from env_service.host.world.shares import split
 from env_service.wire.errors import EpisodeLost, InputError, PlayerMissing
 from env_service.wire.resets import NOT_STARTED, ResetNeeded
@@ -80,7 +80,7 @@ class Turns:
             self.answer(self.seats[name], answer)
         return response.progress.checksums[:]
 
-    def answer(self, seat: Seat, response: pb.SessionResponse) -> None:
+    def answer(self, seat: WorldSeat, response: pb.SessionResponse) -> None:
         if seat.request is not None:
             if seat.warned < len(self.env.warnings) and not response.HasField("error"):
                 response.warnings.extend(self.env.warnings[seat.warned :])
@@ -89,7 +89,7 @@ class Turns:
             if seat.session is not None:
                 self.responses.append((seat.session, seat.answered[1]))
 
-    def _consider(self, seat: Seat, request: pb.SessionRequest) -> None:
+    def _consider(self, seat: WorldSeat, request: pb.SessionRequest) -> None:
         over = self.env.over
         if not request.HasField("reset"):
             if seat.lost:
@@ -126,7 +126,7 @@ class Turns:
         for seat in self.seats.values():
             seat.cut_short, seat.playing = seat.cut_short or seat.playing, False
 
-    def _give_up(self, missing: list[Seat]) -> None:
+    def _give_up(self, missing: list[WorldSeat]) -> None:
         timeout = self._rules.turn_timeout_seconds
         causes = [f"{s.name} has left" if s.deserted else f"{s.name} did not act within {timeout:g} s" for s in missing]
         response = refusal(PlayerMissing(f"The world cannot go on: {'; '.join(causes)}."))
@@ -134,7 +134,7 @@ class Turns:
         for seat in self.seats.values():
             self.answer(seat, response)
 
-    def _begin(self, seat: Seat) -> pb.SessionResponse:
+    def _begin(self, seat: WorldSeat) -> pb.SessionResponse:
         seat.playing, seat.last_observation = True, self.env.observations[seat.name]
         seat.missed_steps = seat.missed_reward = 0
         return self.env.reset_response(seat.name)
@@ -175,7 +175,7 @@ class Turns:
                     seat.cut_short, seat.playing = True, False
         return response, answers
 
-    def _news(self, seat: Seat, executed: dict[str, object], requests: Mapping[str, object]) -> dict[str, object]:
+    def _news(self, seat: WorldSeat, executed: dict[str, object], requests: Mapping[str, object]) -> dict[str, object]:
         news: dict[str, object] = {}
         if self._rules.share_actions:
             news["actions"] = {name: action for name, action in executed.items() if name != seat.name}
@@ -185,7 +185,7 @@ class Turns:
             news["missed_steps"] = seat.missed_steps
         return news
 
-    def _deliver(self, seat: Seat, outcome: Outcome) -> pb.SessionResponse:
+    def _deliver(self, seat: WorldSeat, outcome: SeatStep) -> pb.SessionResponse:
         if seat.missed_steps:
             outcome.reward = outcome.reward + seat.missed_reward
         seat.missed_steps = seat.missed_reward = 0

@@ -10,7 +10,7 @@ from env_service.host.catalog import Catalog
 from env_service.host.failures import refusal
 from env_service.host.world.joint_env import JointEnv, Refused
 from env_service.host.world.rebuild import plan_replay
-from env_service.host.world.seat import Seat, complete_rules
+from env_service.host.world.seat import WorldSeat, complete_rules
 from env_service.host.world.turns import Turns
 from env_service.wire.errors import EpisodeLost, InputError, StepwireError, did_you_mean
 from env_service.wire.v1 import environment_pb2 as pb
@@ -19,18 +19,18 @@ from env_service.wire.values import decode_dict, parse, same_value
 
 
 class World:
-    def __init__(self, catalog: Catalog, recipe: pb.OpenRequest, busy: Callable[[], None]) -> None:
-        if recipe.form not in (pb.FORM_PARALLEL, pb.FORM_PARALLEL_VECTOR):
+    def __init__(self, catalog: Catalog, open_request: pb.OpenRequest, busy: Callable[[], None]) -> None:
+        if open_request.form not in (pb.FORM_PARALLEL, pb.FORM_PARALLEL_VECTOR):
             raise InputError("Only a parallel game can be shared.")
         self._catalog = catalog
-        self._rules = complete_rules(recipe.seat.rules)
-        self._identity = self._identify(recipe)
-        self.env = JointEnv(catalog, recipe, self._rules, busy)
+        self._rules = complete_rules(open_request.seat.rules)
+        self._identity = self._identify(open_request)
+        self.env = JointEnv(catalog, open_request, self._rules, busy)
         self.turns = Turns(self.env, self._rules)
 
-    def sit(self, session: int, recipe: pb.OpenRequest) -> Seat:
-        asked = recipe.seat
-        self._check_agreement(recipe)
+    def sit(self, session: int, open_request: pb.OpenRequest) -> WorldSeat:
+        asked = open_request.seat
+        self._check_agreement(open_request)
         self._expire_tickets()
         seat = self.env.seats.get(asked.seat)
         if seat is None:
@@ -49,11 +49,11 @@ class World:
         self.turns.responses.append((session, self._welcome(seat).SerializeToString()))
         return seat
 
-    def stand_up(self, seat: Seat, session: int) -> None:
+    def stand_up(self, seat: WorldSeat, session: int) -> None:
         if seat.session == session:
             seat.session, seat.held_until = None, time.monotonic() + self._rules.turn_timeout_seconds
 
-    def submit(self, seat: Seat, session: int, payload: bytes) -> None:
+    def submit(self, seat: WorldSeat, session: int, payload: bytes) -> None:
         try:
             response = self._take(seat, session, parse(pb.SessionRequest, payload))
         except StepwireError as error:
@@ -74,7 +74,7 @@ class World:
             self._rebuild()
         self.turns.advance()
 
-    def _take(self, seat: Seat, session: int, request: pb.SessionRequest) -> bytes | None:
+    def _take(self, seat: WorldSeat, session: int, request: pb.SessionRequest) -> bytes | None:
         """Return the response, or None if it must wait for a turn."""
         if seat.session != session:
             raise InputError(f"This connection no longer holds the seat {seat.name}.")
@@ -144,7 +144,7 @@ class World:
             if time.monotonic() > seat.held_until:
                 seat.vacate()
 
-    def _welcome(self, seat: Seat) -> pb.SessionResponse:
+    def _welcome(self, seat: WorldSeat) -> pb.SessionResponse:
         out = pb.SessionResponse(open=self.env.opened)
         agent = next(agent for agent in self.env.opened.possible_agents if agent.name.text == seat.name)
         out.open.observation_space.CopyFrom(agent.observation_space)
@@ -153,19 +153,22 @@ class World:
         out.open.autoreset = pb.AUTORESET_DISABLED if self.env.batched else pb.AUTORESET_UNSPECIFIED
         return out
 
-    def _identify(self, recipe: pb.OpenRequest) -> dict[str, Any]:
+    def _identify(self, open_request: pb.OpenRequest) -> dict[str, Any]:
         return {
-            "game": self._catalog.find(recipe).id,
-            "size": f"a batch of {recipe.num_envs or 1}" if recipe.form == pb.FORM_PARALLEL_VECTOR else "one world",
-            "arguments": dict(sorted(decode_dict(recipe.arguments, name="The arguments").items())),
+            "game": self._catalog.find(open_request).id,
+            "size": f"a batch of {open_request.num_envs or 1}"
+            if open_request.form == pb.FORM_PARALLEL_VECTOR
+            else "one world",
+            "arguments": dict(sorted(decode_dict(open_request.arguments, name="The arguments").items())),
         }
 
-    def _check_agreement(self, recipe: pb.OpenRequest) -> None:
-        pairs = [(key, self._identity[key], theirs) for key, theirs in self._identify(recipe).items()]
+    def _check_agreement(self, open_request: pb.OpenRequest) -> None:
+        pairs = [(key, self._identity[key], theirs) for key, theirs in self._identify(open_request).items()]
         pairs += [
-            (rule.name, getattr(self._rules, rule.name), theirs) for rule, theirs in recipe.seat.rules.ListFields()
+            (rule.name, getattr(self._rules, rule.name), theirs)
+            for rule, theirs in open_request.seat.rules.ListFields()
         ]
         for key, ours, theirs in pairs:
             if not (ours == theirs if isinstance(ours, Value) else same_value(ours, theirs)):
                 made = "other default_actions" if key == "default_actions" else f"{key}: {ours}, not {theirs}"
-                raise InputError(f"The world {recipe.seat.world!r} was made with {made}.")
+                raise InputError(f"The world {open_request.seat.world!r} was made with {made}.")

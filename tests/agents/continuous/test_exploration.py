@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agent_client.agents.ddpg.settings import DdpgSettings
-from tests.agents.continuous.parts import parts
+from tests.support.continuous_agents import parts
 
 STATES = np.zeros((4000, 1), np.float32)
 

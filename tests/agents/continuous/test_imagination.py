@@ -9,7 +9,7 @@ from agent_client.agents.imagination.episodes import EpisodeCollector
 from agent_client.agents.naf.settings import NafSettings
 from agent_client.errors import InputError
 from agent_client.imagination.settings import DynamicsSettings, ImaginationSettings
-from tests.agents.continuous.parts import parts, transitions
+from tests.support.continuous_agents import parts, transitions
 
 LINEAR = DynamicsSettings(model="linear")
 ENSEMBLE = DynamicsSettings(members=2, hidden=(32,), batch_size=32, updates_per_step=10, lr=0.01)

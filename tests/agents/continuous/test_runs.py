@@ -19,7 +19,7 @@ from agent_client.telemetry.report import write_report
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
 from agent_client.training.signals import Interrupted
-from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
+from tests.support.runs import assert_resumes_exactly, cli, differences, saved
 
 BOTH = pytest.mark.parametrize("kind", [DdpgSettings, NafSettings])
 IMAGINING = ImaginationSettings(steps=1000, every=25, rollouts=8, length=5, updates=2, replay_size=64, max_error=9)

@@ -5,7 +5,7 @@ import torch
 from agent_client.agents.ddpg import losses
 from agent_client.agents.ddpg.settings import DdpgSettings
 from agent_client.errors import InputError
-from tests.agents.continuous.parts import episode, make_constant, parts, transitions
+from tests.support.continuous_agents import episode, make_constant, parts, transitions
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import torch
 from agent_client.agents.lemol.settings import LemolSettings
 from agent_client.agents.maddpg.policy import Play
 from agent_client.errors import InputError
-from tests.agents.maddpg.tables import made_up, parts, weights
+from tests.support.two_seat_agents import made_up, parts, weights
 
 
 def with_forecasts(count):

@@ -20,8 +20,8 @@ from agent_client.training.api import resume, train
 from agent_client.training.policy import read_trained
 from agent_client.training.scoring import score_run
 from agent_client.training.signals import Interrupted
-from tests.agents.maddpg.tables import replayed
-from tests.training.helpers import assert_resumes_exactly, differences, saved
+from tests.support.runs import assert_resumes_exactly, differences, saved
+from tests.support.two_seat_agents import replayed
 
 KEEP_AWAY, ROCK_PAPER_SCISSORS = "stepwire/KeepAway-v0", "stepwire/RockPaperScissors-v0"
 

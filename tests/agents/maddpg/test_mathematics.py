@@ -12,7 +12,7 @@ from agent_client.agents.maddpg.algorithm import Maddpg
 from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.task import Task
 from agent_client.errors import InputError
-from tests.agents.maddpg.tables import TASK, made_up, parts, weights
+from tests.support.two_seat_agents import TASK, made_up, parts, weights
 
 
 def sample_of(learner, **changes):

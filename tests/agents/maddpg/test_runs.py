@@ -13,8 +13,8 @@ from agent_client.errors import InputError
 from agent_client.telemetry.exporter import Exporter
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train
-from tests.agents.maddpg.tables import replayed
-from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
+from tests.support.runs import assert_resumes_exactly, cli, differences, saved
+from tests.support.two_seat_agents import replayed
 
 KEEP_AWAY = "stepwire/KeepAway-v0"
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agent_client.agents.naf.settings import NafSettings
-from tests.agents.continuous.parts import make_constant, parts, transitions
+from tests.support.continuous_agents import make_constant, parts, transitions
 
 
 @pytest.mark.parametrize("size", [1, 3])

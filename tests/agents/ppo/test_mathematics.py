@@ -15,7 +15,7 @@ from agent_client.agents.ppo.advantages import ReturnScale, gae
 from agent_client.agents.ppo.algorithm import Ppo
 from agent_client.framework import Episode, Rollout, Task, make_encoder, parts_of
 from tests.envs.ppo import KINDS
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 MIXED = KINDS["dict"]  # Its choices have 3, 2 and 4 values, and it has 2 means.
 MASK = torch.tensor([[1, 0, 1, 1, 1, 0, 1, 1, 0]], dtype=torch.bool)

@@ -11,8 +11,8 @@ from agent_client.demos import record
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.export import export_policy
 from tests.envs.ppo import KINDS, best_action, miss
-from tests.external.games import godot, serve
-from tests.training.helpers import assert_resumes_exactly, differences, saved
+from tests.support.external_games import godot, serve
+from tests.support.runs import assert_resumes_exactly, differences, saved
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from agent_client import InputError, SacSettings
 from agent_client.agents.sac.algorithm import Sac
 from agent_client.framework import Critics, Task
-from tests.agents.continuous.parts import episode, make_constant, parts, transitions
+from tests.support.continuous_agents import episode, make_constant, parts, transitions
 
 FIRST = np.ones(1, bool)
 

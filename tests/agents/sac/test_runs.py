@@ -10,7 +10,7 @@ from agent_client.demos import record
 from agent_client.shaping import PotentialSettings
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.export import export_policy
-from tests.training.helpers import assert_resumes_exactly, cli
+from tests.support.runs import assert_resumes_exactly, cli
 
 LEARNING = {"steps": 300, "learning_starts": 100, "updates_per_step": 1, "actor_delay": 1, "batch_size": 32}
 

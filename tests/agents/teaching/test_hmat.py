@@ -11,10 +11,10 @@ import torch
 
 import agent_client
 from agent_client.agents.hmat.view import Viewer
-from agent_client.agents.teaching.networks import Team
+from agent_client.agents.teaching.networks import TeamNetworks
 from agent_client.agents.teaching.ranges import Clipping, normalised
 from agent_client.agents.teaching.settings import TeacherSettings
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 STUDENT_VALUES, PROGRESS = [33, 35], [36, 37, 38]
 
@@ -47,7 +47,7 @@ def test_the_view_holds_what_it_says(hmat, start):
 def test_swapping_the_seats_swaps_the_result(hmat, start):
     settings = hmat(value_range=(-0.5, 0.5))
     team, rng = start(settings).policy.team, np.random.default_rng(0)
-    swapped = Team(team.actors[::-1], copy.deepcopy(team.critics[::-1]))
+    swapped = TeamNetworks(team.actors[::-1], copy.deepcopy(team.critics[::-1]))
     with torch.no_grad():  # A critic of the other seating reads the same things in the other order.
         for critic in swapped.critics:
             weight = critic.twins.layers[0][0]

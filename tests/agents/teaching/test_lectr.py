@@ -10,7 +10,7 @@ import torch
 from agent_client.agents.lectr.advisers import above_threshold, advising_inputs, draw_probes, read_outputs, value_gain
 from agent_client.agents.teaching.memory import draw
 from agent_client.agents.teaching.networks import Head
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 CORRIDOR = {"env": "stepwire/Corridor-v0", "env_args": (), "time_feature": False, "value_range": (0, 1)}
 

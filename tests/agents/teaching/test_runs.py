@@ -18,7 +18,7 @@ from agent_client.telemetry.report import write_report
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
 from agent_client.training.scoring import score_run
-from tests.training.helpers import assert_resumes_exactly, cli, differences, saved
+from tests.support.runs import assert_resumes_exactly, cli, differences, saved
 
 
 class Diagonal:

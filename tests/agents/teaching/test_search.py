@@ -10,7 +10,7 @@ from agent_client.agents.hmat.settings import HmatSettings
 from agent_client.agents.teaching.search import Generation, LinearTeacher, SearchLearner
 from agent_client.errors import InputError
 from agent_client.training.api import train
-from tests.training.helpers import differences, saved
+from tests.support.runs import differences, saved
 
 BEST = np.array([[0.5, -0.5], [0.3, 0.0], [-0.4, 0.2]])
 

@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 import torch
 
-from agent_client.agents.teaching.memory import Sample, Steps, draw
-from agent_client.agents.teaching.networks import Actor, Critic, Head, Team
+from agent_client.agents.teaching.memory import Steps, TeamBatch, draw
+from agent_client.agents.teaching.networks import ActorStack, CriticStack, Head, TeamNetworks
 from agent_client.agents.teaching.ranges import Clipping, Window
 from agent_client.agents.teaching.settings import Td3Settings
 from agent_client.agents.teaching.td3 import Td3
 from agent_client.replay.replay import Replay
-from tests.training.helpers import differences
+from tests.support.runs import differences
 
 BOTH = {0: (0,), 1: (1,)}
 
 
 def make_team(members, head, rng, scale=1.0):
-    actors = [Actor(members, 1, (16,), head) for _ in range(2)]
-    team = Team(actors, [Critic(members, 2 + 2 * head.size, (32,), scale) for _ in range(2)])
+    actors = [ActorStack(members, 1, (16,), head) for _ in range(2)]
+    team = TeamNetworks(actors, [CriticStack(members, 2 + 2 * head.size, (32,), scale) for _ in range(2)])
     team.randomise(rng)
     return team
 
@@ -27,7 +27,9 @@ def make_team(members, head, rng, scale=1.0):
 def make_sample(head, rng, reward, members=2, discount=0.0, size=64):
     actions = torch.from_numpy(head.random(rng, (members, size, 2)))
     ones, observations = torch.ones(members, size), torch.ones(members, size, 2)
-    return Sample(observations, actions.flatten(2), reward(actions) * ones, observations, discount * ones, ones, ones)
+    return TeamBatch(
+        observations, actions.flatten(2), reward(actions) * ones, observations, discount * ones, ones, ones
+    )
 
 
 def test_the_window_includes_the_newest_return():

@@ -10,7 +10,7 @@ import pytest
 
 from agent_client.training.api import continue_run, start_run
 from agent_client.training.distributed.settings import Listen
-from tests.training.distributed.helpers import until
+from tests.support.actors import until
 
 
 class Learner:

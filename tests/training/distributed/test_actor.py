@@ -16,12 +16,12 @@ from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import resume, train
 from agent_client.training.distributed import exchange, setup
 from agent_client.training.distributed.actor import _refuse_imports, play_for
-from agent_client.training.distributed.link import Link
+from agent_client.training.distributed.link import LearnerLink
 from agent_client.training.distributed.messages import read_state
 from agent_client.training.distributed.settings import ActorSettings
 from agent_client.training.scoring import score_run
 from env_service.wire.values import encode_value
-from tests.training.helpers import cli, differences, saved
+from tests.support.runs import cli, differences, saved
 
 
 @pytest.fixture
@@ -78,8 +78,8 @@ def test_images_arrive_bit_for_bit(run_with_actor):
     [({"weights_every": 12}, [0, 12, 24]), ({"weights_every": 0}, [0, 30, 60]), ({"schedule": "episode"}, [0, 10, 20])],
 )
 def test_when_an_actor_fetches(run_with_actor, monkeypatch, settings, first_fetches):
-    fetches, fetch = [], Link.fetch_weights
-    monkeypatch.setattr(Link, "fetch_weights", lambda *given: fetches.append(got := fetch(*given)) or got)
+    fetches, fetch = [], LearnerLink.fetch_weights
+    monkeypatch.setattr(LearnerLink, "fetch_weights", lambda *given: fetches.append(got := fetch(*given)) or got)
     run_with_actor(env="test/Counter-v0", steps=70, **settings)  # Its episodes have 10 steps.
     assert [fetched.standing.steps for fetched in fetches[:3]] == first_fetches
 
@@ -140,8 +140,8 @@ def test_continuous_learners_take_actors(run_with_actor, settings_of, name):
 
 
 def test_a_team_takes_actors_and_they_hear_of_changes_made_without_an_update(run_with_actor, settings_of, monkeypatch):
-    fetches, fetch = [], Link.fetch_weights
-    monkeypatch.setattr(Link, "fetch_weights", lambda *given: fetches.append(got := fetch(*given)) or got)
+    fetches, fetch = [], LearnerLink.fetch_weights
+    monkeypatch.setattr(LearnerLink, "fetch_weights", lambda *given: fetches.append(got := fetch(*given)) or got)
     run = run_with_actor(
         make=settings_of("maddpg"), env="stepwire/KeepAway-v0", steps=150, warmup_episodes=2, train_freq=1000
     )

@@ -10,8 +10,8 @@ from agent_client.errors import StepwireError
 from agent_client.telemetry.run_log import read_history
 from agent_client.training.api import train
 from agent_client.training.distributed.local import LocalActors
-from tests.training.distributed.helpers import scrape, until
-from tests.training.helpers import cli, saved
+from tests.support.actors import scrape, until
+from tests.support.runs import cli, saved
 
 # Slow enough for a run to last, without using the processor.
 SLOW = ["--env", "test/Dawdler-v0", "--num-envs", 1, "--weights-every", 10, "--metrics-port", 0, "--eval-episodes", 0]

@@ -13,13 +13,13 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from agent_client.errors import AccessDenied, ProtocolError, ServerUnavailable, StepwireError
 from agent_client.remote.connection import Connection
 from agent_client.training.distributed import exchange, service
-from agent_client.training.distributed.link import Link, RunFinished
+from agent_client.training.distributed.link import LearnerLink, RunFinished
 from agent_client.training.distributed.messages import SERVICE, read_state
 from agent_client.training.distributed.settings import Listen
 from env_service.wire.endpoints import ClientAccess, split_address
 from env_service.wire.v1 import learner_pb2 as pb
-from tests.training.distributed.helpers import batch, joined, scrape, until
-from tests.training.helpers import differences, saved
+from tests.support.actors import batch, joined, scrape, until
+from tests.support.runs import differences, saved
 
 
 @pytest.fixture(autouse=True)
@@ -229,7 +229,7 @@ def test_a_faulty_batch_is_refused_with_its_cause_and_the_run_goes_on(start_lear
 def test_a_malformed_request_is_refused(start_learner):
     address = start_learner().address
     with pytest.raises(ProtocolError, match="An actor_id is 1 to 64"):
-        Link(address, ClientAccess(), 60, name="two\nlines").join()
+        LearnerLink(address, ClientAccess(), 60, name="two\nlines").join()
     with grpc.insecure_channel(address) as channel, pytest.raises(grpc.RpcError) as refusal:
         channel.unary_unary(f"/{SERVICE}/SendBatch")(b"\xff\xff", timeout=60)
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT

@@ -11,13 +11,13 @@ from env_service.host.external.spec import GameSpec
 from env_service.host.external.waiting import Deadline
 
 
-class Agent(NamedTuple):
+class AgentSpaces(NamedTuple):
     observation_space: Space[Any]
     action_space: Space[Any]
     policy: str = "agent"
 
 
-class Report(NamedTuple):
+class AgentResults(NamedTuple):
     """A reset's or a step's result, with an entry for each agent. Observations are still JSON."""
 
     observations: Sequence[Any]
@@ -40,7 +40,7 @@ class Protocol(ABC):
 
     def __init__(self, spec: GameSpec, *, render: bool) -> None:
         self.spec = spec
-        self.agents: Sequence[Agent] = ()
+        self.agents: Sequence[AgentSpaces] = ()
         """Empty until `connect`, if only the game knows them."""
         self.frame: Any = None
 
@@ -56,14 +56,14 @@ class Protocol(ABC):
     def connect(self, deadline: Deadline) -> None: ...
 
     @abstractmethod
-    def reset(self, seed: int, options: Any, deadline: Deadline) -> Report: ...
+    def reset(self, seed: int, options: Any, deadline: Deadline) -> AgentResults: ...
 
     @abstractmethod
     def send(self, actions: Sequence[Any]) -> None:
         """One JSON value for each agent. It never waits and never fails, so that many instances can step at once."""
 
     @abstractmethod
-    def receive(self, deadline: Deadline) -> Report: ...
+    def receive(self, deadline: Deadline) -> AgentResults: ...
 
     @abstractmethod
     def disconnect(self) -> bool:

@@ -11,7 +11,7 @@ from env_service.games.lane.rules import Lane
 from env_service.host.external.errors import Fault
 from env_service.host.external.json_values import parse, read_flags, read_numbers, shown
 from env_service.host.external.process import GameProcess, Invitation
-from env_service.host.external.protocols.base import Agent, Protocol, Report
+from env_service.host.external.protocols.base import AgentResults, AgentSpaces, Protocol
 from env_service.host.external.protocols.http_server import (
     HttpServer,
     event_loop,
@@ -43,7 +43,7 @@ class Dota(Protocol):
     def __init__(self, spec: GameSpec, *, render: bool) -> None:
         super().__init__(spec, render=render)
         lane = Lane()
-        self.agents = [Agent(lane.observation_spaces["hero"], lane.action_spaces["hero"])]
+        self.agents = [AgentSpaces(lane.observation_spaces["hero"], lane.action_spaces["hero"])]
         self.can_reset = bool(spec.reset_command or not spec.command)
         self._server = None if spec.command else HttpServer(spec, self._handle)
         self._reply: asyncio.Future[web.Response] | None = None
@@ -58,7 +58,7 @@ class Dota(Protocol):
     def connect(self, deadline: Deadline) -> None:
         """The bot says nothing before its first observation."""
 
-    def reset(self, seed: int, options: Any, deadline: Deadline) -> Report:
+    def reset(self, seed: int, options: Any, deadline: Deadline) -> AgentResults:
         is_new = bool(self.spec.command) and self._last is None
         if self.spec.reset_command and not is_new:
             serve_for()
@@ -79,16 +79,16 @@ class Dota(Protocol):
             self._await(deadline)
         self._last = self._latest
         self._unread.clear()
-        return Report([self._last.observation], [{}])
+        return AgentResults([self._last.observation], [{}])
 
     def send(self, actions: Sequence[Any]) -> None:
         if not self._unread:  # Otherwise the agent has yet to see all that the bot's request told of.
             self._answer(web.json_response({"fsm_state": 1, "action": actions[0]}))
 
-    def receive(self, deadline: Deadline) -> Report:
+    def receive(self, deadline: Deadline) -> AgentResults:
         self._await(deadline)
         self._last = last = self._unread.popleft()
-        return Report([last.observation], [{"executed_action": last.action}], [last.reward], [last.done], [False])
+        return AgentResults([last.observation], [{"executed_action": last.action}], [last.reward], [last.done], [False])
 
     def disconnect(self) -> bool:
         self._dismiss()

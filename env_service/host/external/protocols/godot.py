@@ -14,7 +14,7 @@ from env_service.host.external.declared_spaces import MAX_ELEMENTS, bounded_box,
 from env_service.host.external.errors import Disconnected, Fault
 from env_service.host.external.json_values import dump, parse, read_flags, read_info, read_numbers, shown
 from env_service.host.external.process import Invitation
-from env_service.host.external.protocols.base import Agent, Protocol, Report
+from env_service.host.external.protocols.base import AgentResults, AgentSpaces, Protocol
 from env_service.host.external.spec import GameSpec
 from env_service.host.external.waiting import POLL_SECONDS, Deadline, listen
 from env_service.wire.link import set_kernel_timeouts
@@ -57,20 +57,20 @@ class Godot(Protocol):
         self._post({"type": "env_info"})
         self.agents, self._only_heads = _read_env_info(self._await("env_info", deadline))
 
-    def reset(self, seed: int, options: Any, deadline: Deadline) -> Report:
+    def reset(self, seed: int, options: Any, deadline: Deadline) -> AgentResults:
         self._post({"type": "reset"})
         message = self._await("reset", deadline)
-        return Report(self._column(message, "obs"), self._infos(message))
+        return AgentResults(self._column(message, "obs"), self._infos(message))
 
     def send(self, actions: Sequence[Any]) -> None:
         pairs = zip(self._only_heads, actions, strict=True)
         self._post({"type": "action", "action": [action if head is None else {head: action} for head, action in pairs]})
 
-    def receive(self, deadline: Deadline) -> Report:
+    def receive(self, deadline: Deadline) -> AgentResults:
         message = self._await("step", deadline)
         rewards = read_numbers(self._column(message, "reward"), "reward")
         done = read_flags(self._column(message, "done"), "done")
-        return Report(self._column(message, "obs"), self._infos(message), rewards, done, [False] * len(done))
+        return AgentResults(self._column(message, "obs"), self._infos(message), rewards, done, [False] * len(done))
 
     def call(self, method: str, deadline: Deadline) -> list[Any]:
         self._post({"type": "call", "method": method})
@@ -146,7 +146,7 @@ def _for_each_agent(message: dict[str, Any], key: str, count: int) -> list[Any]:
     return column
 
 
-def _read_env_info(message: dict[str, Any]) -> tuple[list[Agent], list[str | None]]:
+def _read_env_info(message: dict[str, Any]) -> tuple[list[AgentSpaces], list[str | None]]:
     """The agents and, for each whose action has only one head, that head's name."""
     if not (sizes := read_sizes(message.get("n_agents"))) or (count := sizes[0]) > MAX_AGENTS:
         raise Fault(f"it sent {shown(message.get('n_agents'))} as `n_agents`, which must be from 1 to {MAX_AGENTS:,}")
@@ -158,7 +158,7 @@ def _read_env_info(message: dict[str, Any]) -> tuple[list[Agent], list[str | Non
     columns = [
         _for_each_agent(message, key, count) for key in ("observation_space", "action_space", "agent_policy_names")
     ]
-    known: dict[str, tuple[Agent, str | None]] = {}  # Agents are mostly alike, and an image's space is large.
+    known: dict[str, tuple[AgentSpaces, str | None]] = {}  # Agents are mostly alike, and an image's space is large.
     entries = list(zip(*columns, strict=True))
     for entry in entries:
         if repr(entry) not in known:
@@ -167,7 +167,7 @@ def _read_env_info(message: dict[str, Any]) -> tuple[list[Agent], list[str | Non
     return list(agents), list(heads)
 
 
-def _read_agent(observations: Any, actions: Any, policy: Any) -> tuple[Agent, str | None]:
+def _read_agent(observations: Any, actions: Any, policy: Any) -> tuple[AgentSpaces, str | None]:
     for key, entry in (("observation_space", observations), ("action_space", actions)):
         if not (isinstance(entry, dict) and entry and all(isinstance(part, dict) for part in entry.values())):
             raise Fault(f"it sent {shown(entry)} in `{key}`, which must map names to parts")
@@ -175,7 +175,7 @@ def _read_agent(observations: Any, actions: Any, policy: Any) -> tuple[Agent, st
     observation_space = spaces.Dict([(name, _observation_part(name, part)) for name, part in observations.items()])
     heads = [(name, _action_head(name, part)) for name, part in actions.items()]
     only_head, action_space = heads[0] if len(heads) == 1 else (None, spaces.Dict(heads))
-    return Agent(observation_space, action_space, str(policy)), only_head
+    return AgentSpaces(observation_space, action_space, str(policy)), only_head
 
 
 def _observation_part(name: str, part: dict[str, Any]) -> Space[Any]:

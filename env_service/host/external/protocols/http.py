@@ -12,8 +12,8 @@ from env_service.host.external.declared_spaces import build_space
 from env_service.host.external.errors import Fault
 from env_service.host.external.json_values import dump, read_batch, read_flags, read_info, read_numbers, row_of
 from env_service.host.external.process import Invitation
-from env_service.host.external.protocols.base import Agent, Protocol, Report
-from env_service.host.external.protocols.http_lobby import Caller, Lobby
+from env_service.host.external.protocols.base import AgentResults, AgentSpaces, Protocol
+from env_service.host.external.protocols.http_lobby import HttpLobby, InstanceRun
 from env_service.host.external.protocols.http_server import serve_for, serve_until
 from env_service.host.external.spec import GameSpec
 from env_service.host.external.waiting import Deadline
@@ -25,19 +25,19 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Http(Protocol):
-    _lobbies: ClassVar[dict[str, Lobby]] = {}
+    _lobbies: ClassVar[dict[str, HttpLobby]] = {}
     """By the game's id. They last as long as the worker, which is as long as the session."""
 
     def __init__(self, spec: GameSpec, *, render: bool) -> None:
         super().__init__(spec, render=render)
         observation_space = build_space(spec.observation_space, "observation_space")
-        self.agents = [Agent(observation_space, build_space(spec.action_space, "action_space"))]
+        self.agents = [AgentSpaces(observation_space, build_space(spec.action_space, "action_space"))]
         if spec.id not in self._lobbies:
-            self._lobbies[spec.id] = Lobby(spec)
+            self._lobbies[spec.id] = HttpLobby(spec)
         self._lobby = self._lobbies[spec.id]
         self._frame_space = spaces.Box(0, 255, (*spec.frame_shape, 3), np.uint8) if render else None
         self._path = ""
-        self._caller: Caller | None = None
+        self._caller: InstanceRun | None = None
 
     @staticmethod
     def from_text(text: str) -> bytes:
@@ -47,7 +47,7 @@ class Http(Protocol):
         port, host = self._lobby.server.port, _LOOPBACK.get(self.spec.host, self.spec.host)
         if self.spec.command:  # Nobody else can guess this path.
             self._path = f"/{secrets.token_hex(16)}"
-            self._caller = self._lobby.callers[self._path] = Caller(taken=True)
+            self._caller = self._lobby.callers[self._path] = InstanceRun(taken=True)
         url = f"http://{join_address(host, port)}{self._path}"
         return Invitation(port, variables={"STEPWIRE_URL": url, "STEPWIRE_TOKEN": self._lobby.token})
 
@@ -64,18 +64,20 @@ class Http(Protocol):
             self._caller.taken = True
         self._await(deadline, missing)
 
-    def reset(self, seed: int, options: Any, deadline: Deadline) -> Report:
+    def reset(self, seed: int, options: Any, deadline: Deadline) -> AgentResults:
         self._reply({"type": "reset", "seed": seed} | ({"options": options} if options else {}))
         observation, info, _ = self._read(deadline)
-        return Report([observation], [info])
+        return AgentResults([observation], [info])
 
     def send(self, actions: Sequence[Any]) -> None:
         self._reply({"type": "step", "action": actions[0]})
 
-    def receive(self, deadline: Deadline) -> Report:
+    def receive(self, deadline: Deadline) -> AgentResults:
         observation, info, message = self._read(deadline)
         terminated, truncated = (read_flags([message.get(key, False)], key) for key in ("terminated", "truncated"))
-        return Report([observation], [info], read_numbers([message.get("reward", 0)], "reward"), terminated, truncated)
+        return AgentResults(
+            [observation], [info], read_numbers([message.get("reward", 0)], "reward"), terminated, truncated
+        )
 
     def disconnect(self) -> bool:
         """A game that someone else started is asked to try again, so that it is there for the next session."""

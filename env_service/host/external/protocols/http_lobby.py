@@ -22,7 +22,7 @@ _CORS["Access-Control-Max-Age"] = "7200"
 
 
 @dataclass
-class Caller:
+class InstanceRun:
     """One run of one instance."""
 
     taken: bool = False
@@ -38,12 +38,12 @@ class Caller:
     """Its requests that wait for the reply."""
 
 
-class Lobby:
+class HttpLobby:
     """A session's listener for one game. Its instances share the port, and each posts to a path of its own."""
 
     def __init__(self, spec: GameSpec) -> None:
         self.token = read_token(Path(spec.token_file)) if spec.token_file else ""
-        self.callers: dict[str, Caller] = {}
+        self.callers: dict[str, InstanceRun] = {}
         self.last_refusal = ""
         self._spec = spec
         self.server = HttpServer(spec, self._handle)
@@ -87,7 +87,7 @@ class Lobby:
         if caller is None:
             if self._spec.command or sum(not each.taken for each in self.callers.values()) >= MAX_WAITING:
                 return refusal(503, "no environment waits for this instance")
-            caller = self.callers[name] = Caller()
+            caller = self.callers[name] = InstanceRun()
 
         if seq == caller.seq:
             caller.repeats += 1
@@ -102,7 +102,7 @@ class Lobby:
         wake()
         return await self._hold(name, caller)
 
-    async def _hold(self, name: str, caller: Caller) -> web.Response:
+    async def _hold(self, name: str, caller: InstanceRun) -> web.Response:
         caller.held += 1
         try:
             reply = await asyncio.shield(caller.reply)

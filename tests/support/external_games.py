@@ -7,10 +7,10 @@ from pathlib import Path
 
 import psutil
 
-from env_service.wire.local_server import LocalServer
-from tests.servers import running
+from env_service.common.local_server import LocalServer
+from tests.support.servers import running
 
-STAND_INS = Path(__file__).parent / "stand_ins"
+STAND_INS = Path(__file__).parents[1] / "external/stand_ins"
 
 
 def godot(*flags, **keys):

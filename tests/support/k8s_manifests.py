@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.deploy.programs import ROOT, output_of
+from tests.support.processes import ROOT, output_of
 
 K8S = ROOT / "k8s"
 BUILDS = ["base", *(f"overlays/{path.name}" for path in sorted((K8S / "overlays").iterdir())), "everything"]

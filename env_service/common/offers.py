@@ -19,7 +19,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from env_service.wire import game_registry
+from env_service.common import game_registry
 from env_service.wire.control import Message
 
 _REGISTRIES: dict[str, dict[str, Any]] = {"gymnasium": gymnasium.registry, **game_registry.REGISTRIES}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-_SEARCHED = os.pathsep.join([str(Path(__file__).parent.parent / ".tools/bin"), os.environ.get("PATH", ""), "/usr/sbin"])
+_SEARCHED = os.pathsep.join([str(Path(__file__).parents[2] / ".tools/bin"), os.environ.get("PATH", ""), "/usr/sbin"])
 
 
 def tool(name, remedy="run `make tools`"):

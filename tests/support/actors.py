@@ -1,3 +1,5 @@
+"""Waiting for a learner, reading its metrics, and playing the part of its actors."""
+
 import time
 import urllib.request
 from dataclasses import replace
@@ -6,7 +8,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from agent_client.replay.records import Transitions
-from agent_client.training.distributed.link import Link
+from agent_client.training.distributed.link import LearnerLink
 from agent_client.training.distributed.messages import write_transitions
 from env_service.wire.endpoints import ClientAccess
 from env_service.wire.v1 import learner_pb2 as pb
@@ -27,7 +29,7 @@ def scrape(url):
 
 
 def joined(address, timeout=60.0, **access):
-    link = Link(address, ClientAccess(**access), timeout)
+    link = LearnerLink(address, ClientAccess(**access), timeout)
     link.join()
     return link
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.tools import tool
+from tests.support.external_tools import tool
 
 ROOT = Path(__file__).parents[2]
 

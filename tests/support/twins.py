@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import agent_client
 import env_service.games
 import tests.envs.proof
-from tests.same import assert_same
+from tests.support.exact_equality import assert_same
 
 for module in (ale_py, env_service.games, tests.envs.proof):
     gymnasium.register_envs(module)

@@ -8,7 +8,7 @@ from agent_client.agents.maddpg.settings import MaddpgSettings
 from agent_client.agents.registry import algorithm_for
 from agent_client.agents.task import Task
 from agent_client.replay.records import Transitions
-from tests.training.helpers import saved
+from tests.support.runs import saved
 
 TASK = Task(
     Dict([("us", Box(-9, 9, (2,))), ("them", Box(-9, 9, (4,)))]), Dict([("us", Discrete(3)), ("them", Discrete(3))])

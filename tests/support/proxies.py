@@ -7,8 +7,8 @@ import socket
 import tempfile
 from pathlib import Path
 
-from tests.deploy.programs import ROOT, Program, free_ports
-from tests.tools import tool
+from tests.support.external_tools import tool
+from tests.support.processes import ROOT, Program, free_ports
 
 KINDS = ("nginx", "haproxy", "haproxy-tcp")
 """The last stands for a ClusterIP."""
