@@ -3,7 +3,7 @@
 A call into torch costs more than the arithmetic of a small network, so eight members cost about as much as two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,12 +16,20 @@ from agent_client.replay.records import Array, Indices
 class Stack(nn.Module):
     """`members` perceptrons with the same layers. Given inputs for fewer members, it runs the first of them.
 
-    `layer_norm` normalises before each ReLU. It has no gain or bias of its own: the linear layers on either side have
+    `layer_norm` normalises before each activation. It has no gain or bias of its own: the linear layers on either side have
     those, and a pair for each member would make a pass up to half as dear again.
     """
 
-    def __init__(self, members: int, sizes: Sequence[int], *, layer_norm: bool = False) -> None:
+    def __init__(
+        self,
+        members: int,
+        sizes: Sequence[int],
+        *,
+        layer_norm: bool = False,
+        activation: Callable[[Tensor], Tensor] = torch.relu_,
+    ) -> None:
         super().__init__()
+        self._activation = activation
         self.members = members
         self._layer_norm = layer_norm
         self.summary = f"{members} × MLP {'-'.join(map(str, sizes))}"
@@ -42,7 +50,7 @@ class Stack(nn.Module):
         for index, (weight, bias) in enumerate(layers):
             if index and self._layer_norm:
                 x = nn.functional.layer_norm(x, x.shape[-1:])
-            x = torch.baddbmm(bias, x.relu_() if index else x, weight)
+            x = torch.baddbmm(bias, self._activation(x) if index else x, weight)
         return x
 
     def read(self, inputs: Array) -> Tensor:
