@@ -76,6 +76,8 @@ TASKS = {
             **IMAGINATION_ARMS,
             "linear": f"{IMAGINATION_ARMS['imagination']} --dynamics.model linear",
             "poor-ensemble": f"{IMAGINATION_ARMS['imagination']} --dynamics.hidden 3",
+            "ddpg-imagination": "ddpg --updates-per-step 1 --imagination.steps 3000",
+            "ddpg-same-updates": "ddpg --updates-per-step 10",
         },
         PENDULUM_THRESHOLD,
     ),

@@ -202,6 +202,7 @@ class Duel:
 SMALL_PLAYERS = {"hidden": (32, 32), "num_envs": 16}
 SMALL_MODEL = {"in_episode": False, "summary_size": 16, "memory_size": 16, "chunk_episodes": 32}
 MODEL_TRAINING = {
+    "num_envs": 16,
     "trajectory_episodes": 512,
     "cycle_trajectories": 4,
     "passes": 8,
@@ -222,10 +223,18 @@ DUELS = {
         trajectories=3,
     ),
     "tag": Duel(
-        {**SMALL_PLAYERS, "env": TAG, "seat": "chaser", "batch_size": 128, "train_freq": 16, "gamma": 0.8},
+        {
+            **SMALL_PLAYERS,
+            "env": TAG,
+            "seat": "chaser",
+            "batch_size": 128,
+            "train_freq": 16,
+            "gamma": 0.8,
+            "num_envs": 4,
+        },
         episode_steps=20,
         episodes=1024,
-        trajectories=3,
+        trajectories=2,
     ),
 }
 

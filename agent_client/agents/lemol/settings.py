@@ -46,7 +46,7 @@ class LemolSettings(TeamSettings):
     """The width, each way, of the LSTM that summarises an episode."""
     memory_size: int = 64
     """The width of the learning LSTM."""
-    situations: int = 32
+    situations: int = 64
     """Kinds of observation for which the model counts the opponent's recent actions. 0 gives the paper's model."""
     in_episode_size: int = 32
     """The width of the in-episode LSTM."""

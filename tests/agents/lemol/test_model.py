@@ -112,7 +112,7 @@ def test_the_first_states_are_trained_by_the_first_chunk_alone(form):
 
 
 def test_counts_fade_by_the_episode_and_are_added_to_the_prior_of_their_own_situation():
-    habits = make()[1].habits
+    habits = make(situations=32)[1].habits
     habits._situations = lambda observations: torch.eye(32)[observations[..., 0].long()]
     habits.retention.data.zero_(), habits.log_weight.data.zero_()
     seen, played = torch.tensor([[0.0, 0, 1], [1, 1, 0]])[..., None], torch.eye(3)[torch.tensor([[0, 0, 1], [2, 2, 1]])]
