@@ -10,6 +10,12 @@ DEMOS_ADDED: Mapping[str, Any] = {
     "q_filter": False,
     "relative_advice": False,
 }
+LEARNING_ADDED: Mapping[str, Any] = {
+    "student_imitation": 0.0,
+    "teacher_reward": "threshold",
+    "response": "input",
+    "situations": 0,
+}
 ADDED: Mapping[str, Any] = {
     "encoder": "v1",
     "layer_norm": False,
@@ -17,11 +23,7 @@ ADDED: Mapping[str, Any] = {
     "reward_weights": [],
     "demos_columns": [],
     "search": {"deviation": 0.1, "lr": 0.1, "halving": 20},
-    "student_imitation": 0.0,
-    "teacher_reward": "threshold",
-    "response": "input",
     "temperature": 0.03,
-    "situations": 0,
     "shrinkage": 0.1,
     "dynamics": {
         "model": "linear",
@@ -32,6 +34,7 @@ ADDED: Mapping[str, Any] = {
         "updates_per_step": 5.0,
     },
     **DEMOS_ADDED,
+    **LEARNING_ADDED,
 }
 """Later settings that change what is learned, each with the value that does what that release did."""
 INCIDENTAL = ("imports", "loggers", "video_every")

@@ -147,7 +147,8 @@ def corridor(bench, seed):
         "Copy the expert": {"advice": "expert"},
         "Shuffled rewards": bench.teacher("corridor-shuffled", shuffled(settings)),
         "Script": {"advice": "scripted"},
-        "The paper's reward": by_threshold | bench.teacher("corridor-threshold", settings, **by_threshold),
+        "The paper's reward, not imitated": by_threshold
+        | bench.teacher("corridor-threshold", settings, **by_threshold),
         "Learned": bench.teacher("corridor", settings),
     }
     return bench.teach("corridor", settings, CORRIDOR_STUDENTS, 30, arms)
@@ -159,7 +160,7 @@ def two_boxes(bench, seed):
     arms = {
         NONE: {"advice": "none"},
         "Random": {"advice": "random"},
-        "The teammate's expert": {"advice": "expert"},
+        "The teammate's policy": {"advice": "expert"},
         "Untrained": with_gate(learned["teacher_run"], "untrained", 0.0),
         "Ideal": with_gate(learned["teacher_run"], "ideal", 1.0),
         "Learned": learned,

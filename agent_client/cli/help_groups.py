@@ -33,19 +33,24 @@ _OF_DEMONSTRATIONS = (
 
 
 def grouped(settings: Any, start: Any) -> Any:
-    """A class whose help is that of `settings` and `start`, with their values as its defaults."""
+    """A dataclass instance whose help is that of `settings` and `start`."""
     names = [item.name for item in fields(settings) if not item.name.startswith("_")]
     groups: dict[str, list[str]] = {title: [] for title in ("common", "learning", "demonstration", *_GROUPS, "nested")}
     for name in names:
         groups[_group_of(name, settings)].append(name)
     unnamed = tyro.conf.arg(name="")
-    parts: list[tuple[str, Any]] = [("common", Annotated[_only(settings, groups.pop("common")), unnamed])]
-    parts.append(("start", Annotated[_only(start, [item.name for item in fields(start)]), unnamed]))
-    for index, (title, members) in enumerate(groups.items()):
-        named = (unnamed,) if title == "nested" else (tyro.conf.arg(name=title), tyro.conf.OmitArgPrefixes)
+    boxes: list[tuple[Any, tuple[Any, ...]]] = [
+        (_only(settings, groups.pop("common")), (unnamed,)),
+        (start, (unnamed,)),
+    ]
+    for title, members in groups.items():
+        naming = (unnamed,) if title == "nested" else (tyro.conf.arg(name=title), tyro.conf.OmitArgPrefixes)
         if members:
-            parts.append((f"group{index}", Annotated[(_only(settings, members), *named)]))
-    return make_dataclass("Help", parts)
+            boxes.append((_only(settings, members), naming))
+    kind = make_dataclass(
+        "Help", [(f"box{i}", Annotated[(type(box), *naming)]) for i, (box, naming) in enumerate(boxes)]
+    )
+    return kind(*(box for box, _ in boxes))
 
 
 def _group_of(name: str, settings: Any) -> str:
@@ -61,6 +66,9 @@ def _group_of(name: str, settings: Any) -> str:
 def _only(settings: Any, names: Collection[str]) -> Any:
     hidden = [item.name for item in fields(settings) if item.name not in names]
     suppressed = [(name, Annotated[Any, tyro.conf.Suppress], field(default=None)) for name in hidden]
-    return make_dataclass(
+    kind = make_dataclass(
         "Group", suppressed, bases=(type(settings),), frozen=True, kw_only=True, namespace={"__doc__": " "}
     )
+    group: Any = object.__new__(kind)  # The settings have been checked already.
+    vars(group).update(vars(settings))
+    return group

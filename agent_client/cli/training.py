@@ -57,7 +57,8 @@ def parse_settings(
     defaults = read_config(found.config, kind) if found.config else kind(), starting()
     about: dict[str, Any] = {"prog": f"{prog} {arguments[0]}", "description": _summary(kind)}
     if {"-h", "--help"} & set(arguments):
-        tyro.cli(grouped(*defaults), args=["--help"], **about)
+        boxes = grouped(*defaults)
+        tyro.cli(type(boxes), args=["--help"], default=boxes, **about)
     settings, start = tyro.cli(both, args=arguments[1:], default=defaults, **about)
     return settings, start
 

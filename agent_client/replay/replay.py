@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -61,17 +62,28 @@ class Replay:
             start += size
 
     def sample(
-        self, size: int, *, gamma: float, n_step: int = 1, beta: float = 1.0, demo_share: float | None = None
+        self,
+        size: int,
+        *,
+        gamma: float,
+        n_step: int = 1,
+        beta: float = 1.0,
+        demo_share: float | None = None,
+        uniform: bool = False,
     ) -> Batch:
-        """Draw a batch. `demo_share` of it, at its front, is demonstrations; if None, they compete with the rest."""
+        """Draw a batch. `demo_share` of it, at its front, is demonstrations; if None, they compete with the rest.
+
+        `uniform` ignores the priorities.
+        """
+        draw = partial(self._draw, beta=beta, uniform=uniform)
         protected, filled = self._store.protected, self._store.filled
         if not filled:
             raise ValueError("The replay is empty.")
         if demo_share is None or protected in (0, filled):
-            rows, weights = self._draw(size, 0, filled, beta)
+            rows, weights = draw(size, 0, filled)
         else:
             demos = round(size * demo_share)
-            parts = self._draw(demos, 0, protected, beta), self._draw(size - demos, protected, filled, beta)
+            parts = draw(demos, 0, protected), draw(size - demos, protected, filled)
             rows, weights = (np.concatenate(pair) for pair in zip(*parts, strict=True))
         return self._store.read(rows, gamma, n_step, weights)
 
@@ -120,15 +132,18 @@ class Replay:
             touched = np.concatenate(changed)
             self._planted().set(touched, self._store.has_step(touched) * self._largest**self._alpha)
 
-    def _draw(self, count: int, start: int, stop: int, beta: float) -> tuple[Indices, Array]:
+    def _draw_uniformly(self, count: int, start: int, stop: int) -> tuple[Indices, Array]:
         """Rows from `start` up to `stop`, and their importance weights."""
-        if self._tree is None or not count:
-            rows = np.empty(0, np.int64)
-            while len(rows) < count:  # Some rows have no step.
-                drawn = self._rng.integers(start, stop, count + count // 4 + 1)
-                drawn = drawn[self._store.has_step(drawn)]
-                rows = np.concatenate([rows, drawn]) if len(rows) else drawn
-            return rows[:count], np.ones(count, np.float32)
+        rows = np.empty(0, np.int64)
+        while len(rows) < count:  # Some rows have no step.
+            drawn = self._rng.integers(start, stop, count + count // 4 + 1)
+            drawn = drawn[self._store.has_step(drawn)]
+            rows = np.concatenate([rows, drawn]) if len(rows) else drawn
+        return rows[:count], np.ones(count, np.float32)
+
+    def _draw(self, count: int, start: int, stop: int, beta: float, uniform: bool) -> tuple[Indices, Array]:
+        if uniform or self._tree is None or not count:
+            return self._draw_uniformly(count, start, stop)
         low, high = self._tree.total_before(start), self._tree.total_before(stop)
         rows = self._tree.find(low + (np.arange(count) + self._rng.random(count)) * ((high - low) / count))
         masses = self._tree.leaves[rows]

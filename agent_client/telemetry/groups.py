@@ -79,4 +79,6 @@ def _phrase(name: str, value: Any, rivals: list[Any]) -> str:
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in dotted(settings).items() if name not in _INCIDENTAL}
+    flat = dotted(settings)
+    unused = () if flat.get("imagination.steps") else ("imagination.", "dynamics.")
+    return {name: value for name, value in flat.items() if name not in _INCIDENTAL and not name.startswith(unused)}

@@ -4,6 +4,7 @@ from typing import Any
 
 from agent_client import first_release
 from agent_client.agents.algorithm import BaseAlgorithm
+from agent_client.agents.continuous.settings import ContinuousSettings
 from agent_client.agents.encoders import is_as_in_v1
 from agent_client.agents.registry import name_of
 from agent_client.agents.seats import seat_tasks
@@ -30,7 +31,10 @@ def novelties(algorithm: BaseAlgorithm[Any], task: Task, has_masks: bool) -> lis
     return found
 
 
-def uses_demos_anew(settings: BaseSettings) -> bool:
-    """Whether the learner takes its demonstrations in a later way. That release's actors can still play for it."""
-    earlier = first_release.DEMOS_ADDED.items()
-    return bool(settings.demos) and any(getattr(settings, name, value) != value for name, value in earlier)
+def learns_anew(settings: BaseSettings) -> bool:
+    """Whether the learner works in a later way. That release's actors can still play for it."""
+    added = first_release.added_to(name_of(settings))
+    names = [*first_release.LEARNING_ADDED, *(first_release.DEMOS_ADDED if settings.demos else ())]
+    if isinstance(settings, ContinuousSettings) and settings.imagination.steps and settings.dynamics.model != "linear":
+        return True
+    return any(getattr(settings, name) != added[name] for name in names if name in added)

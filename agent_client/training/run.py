@@ -31,7 +31,7 @@ from agent_client.training.distributed.intake import Intake
 from agent_client.training.distributed.settings import Listen
 from agent_client.training.distributed.source import ActorSource
 from agent_client.training.evaluation import Scores, evaluate, width_for
-from agent_client.training.novelties import novelties, uses_demos_anew
+from agent_client.training.novelties import learns_anew, novelties
 from agent_client.training.policy import read_policy
 from agent_client.training.progress import Progress
 from agent_client.training.rollouts import RolloutCollector
@@ -151,7 +151,7 @@ class Run:
         described = {
             **describe(self.settings),
             "metrics": [asdict(each) for each in self.algorithm.metrics],
-            "as_first_release": not (novelties(self.algorithm, self.task, saw_masks) or uses_demos_anew(self.settings)),
+            "as_first_release": not (novelties(self.algorithm, self.task, saw_masks) or learns_anew(self.settings)),
             "demo_trial": self._trial and {**asdict(self._trial), "passed": self._trial.passed},
         }
         if described != self._described:

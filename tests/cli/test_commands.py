@@ -118,7 +118,7 @@ def test_help_has_the_common_flags_first_and_the_defaults_of_a_settings_file(tmp
     (tmp_path / "s.toml").write_text("lr = 0.125")
     with pytest.raises(SystemExit):
         dispatch(["train", "dqn", "--config", str(tmp_path / "s.toml"), "--help"])
-    first, learning, *_ = capsys.readouterr().out.split("╭")[1:]
+    first, learning = capsys.readouterr().out.split("learning options")
     assert all(flag in first for flag in ("--env ", "--steps", "--demos ", "--server", "--seeds"))
     assert "0.125" in learning
 

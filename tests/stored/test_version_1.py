@@ -71,6 +71,21 @@ def test_a_job_that_left_a_setting_to_its_default_keeps_the_one_of_its_release()
         changes_from(about, replace(command, margin=2))
 
 
+def test_a_teacher_teaches_frozen_under_todays_reward(server, tmp_path, caplog):
+    source, today = V1 / "runs/hmat", {"teacher_reward": "game", "steps": 1}
+    agent_client.train(command_of(source, run_dir=tmp_path / "pupil", server=server, teacher_run=source, **today))
+    theirs, ours = (saved(run, "policy")["policy"]["teacher"] for run in (source, tmp_path / "pupil"))
+    assert ours["actor_modules.0.weight0"].equal(theirs["actor_modules.0.weight0"])
+    assert "was trained with --teacher-reward" in caplog.text
+
+
+@pytest.mark.parametrize(("algorithm", "alike"), [("naf", True), ("lemol", False), ("lectr", False)])
+def test_a_report_joins_the_same_command_only_if_it_still_learns_alike(server, tmp_path, algorithm, alike):
+    old, defaults = V1 / "runs" / algorithm, {"imagination": {}} if algorithm == "naf" else {}
+    agent_client.train(command_of(old, run_dir=tmp_path / "new", server=server, steps=1, **defaults))
+    assert [len(groups) for groups in groups_of(old, tmp_path / "new")] == [1 if alike else 2]
+
+
 def test_a_job_that_imagined_keeps_the_linear_model_and_its_rollouts():
     about = json.loads((V1 / "runs/naf/settings.json").read_text())
     about["settings"]["imagination"]["steps"] = 500

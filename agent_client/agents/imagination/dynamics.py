@@ -43,10 +43,13 @@ class DynamicsEnsemble(nn.Module):
         self.members.randomise(rng)
         self.members.layers[-1][1][..., -1] = -8  # No step terminates until one has been seen to.
 
-    def fit_scales(self, steps: ModelBatch) -> None:
-        deviation, self.input_mean = torch.std_mean(steps.inputs, dim=0)
+    def fit_scales(self, steps: ModelBatch, weight: float) -> None:
+        """Move the scales by `weight` towards those of `steps`. A rare reward that they lack is thus not forgotten."""
+        self.input_mean, deviation = _blend(self.input_mean, self.input_deviation, steps.inputs, weight)
         self.input_deviation = deviation.where(deviation > _LEAST_DEVIATION, 1)
-        self.outcome_deviation, self.outcome_mean = torch.std_mean(steps.outcomes, dim=0)
+        self.outcome_mean, self.outcome_deviation = _blend(
+            self.outcome_mean, self.outcome_deviation, steps.outcomes, weight
+        )
 
     def loss(self, steps: ModelBatch) -> Tensor:
         """Each member has a batch of its own: (members, batch, ...)."""
@@ -63,3 +66,8 @@ class DynamicsEnsemble(nn.Module):
 
     def _outputs(self, inputs: Tensor) -> Tensor:
         return self.members.outputs((inputs - self.input_mean) / self.input_deviation)
+
+
+def _blend(mean: Tensor, deviation: Tensor, rows: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+    new_deviation, new_mean = torch.std_mean(rows, dim=0)
+    return mean.lerp(new_mean, weight), deviation.square().lerp(new_deviation.square(), weight).sqrt()

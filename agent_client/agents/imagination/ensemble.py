@@ -60,7 +60,7 @@ class EnsembleImagination(Imagination):
     def roll_out(self, explore: Callable[[Array], Array]) -> list[Transitions]:
         """Each step is taken by a member drawn at random, so that no member's errors can be exploited."""
         count, length, rng = self._settings.rollouts, self._settings.length, self._rng
-        states = self._real.sample(count, gamma=0).observations
+        states = self._real.sample(count, gamma=0, uniform=True).observations
         numbers, running = rng.integers(2**62, size=count), np.ones(count, bool)
         records = []
         for step in range(length):
@@ -87,13 +87,13 @@ class EnsembleImagination(Imagination):
 
     def _fit(self, updates: int) -> None:
         members, size = self._dynamics.members, self._dynamics.batch_size
-        self.model.fit_scales(self._draw(_SCALE_SAMPLE))
+        self.model.fit_scales(self._draw(_SCALE_SAMPLE), min(_SCALE_SAMPLE / len(self._real), 1) if self._fitted else 1)
         for _ in range(updates):
             steps = ModelBatch(*(torch.unflatten(part, 0, (members, size)) for part in self._draw(members * size)))
             self._optimiser.minimise(self.model.loss(steps))
 
     def _draw(self, count: int) -> ModelBatch:
-        batch = self._real.sample(count, gamma=1)
+        batch = self._real.sample(count, gamma=1, uniform=True)
         return self._steps(
             batch.observations, batch.actions, batch.returns, batch.next_observations, batch.discounts == 0
         )

@@ -56,7 +56,8 @@ class Lemol(Maddpg[LemolSettings]):
                 raise InputError(f"{source} has no opponent model. Name a run of lemol, and not one of its oracle.")
             saved = run["policy"]["forecaster"]["model"]
             if (habits := forecaster.model.habits) and "habits.log_weight" not in saved:
-                habits.silence()  # So the model forecasts as it did.
+                if not self.settings.passes:
+                    habits.silence()  # It is to stay as it is.
                 saved = {**saved, **habits.state_dict(prefix="habits.")}
             load_fitting(forecaster.model, saved, source, "the opponent model")
             forecaster.forget()

@@ -104,6 +104,8 @@ class LemolSettings(TeamSettings):
             yield "--triplet", ("triplet_weight", "triplet_decay", "triplet_near", "triplet_far")
         if not self.has_oracle:
             yield "--forecaster oracle", ("oracle_accuracy",)
+        if self.form == "step" or self.forecaster not in ("full", "untrained"):
+            yield "--forecaster full and --form episode", ("situations",)
         if self.response != "payoffs":
             yield "--response payoffs", ("temperature",)
 

@@ -70,7 +70,7 @@ def load_fitting(network: nn.Module, state: State, source: Path, what: str) -> N
             raise InputError(
                 f"The network for {what} in {source} does not fit this run: its {name} has shape {theirs.get(name)}, "
                 f"not {mine.get(name)}. Give this run the game and the sizes in that run's settings.json, "
-                "and its --encoder, which is v1 if it names none."
+                "and its --encoder and lemol's --response, which are v1 and input if it names none."
             )
     network.load_state_dict(state)
 

@@ -1,5 +1,6 @@
 """What HMAT and LeCTR give the training loop alike."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,11 @@ from agent_client.agents.teaching.policy import TeachingPolicy
 from agent_client.agents.teaching.search import LinearTeacher, SearchLearner
 from agent_client.agents.teaching.settings import TeachingSettings
 from agent_client.errors import InputError
+from agent_client.first_release import upgraded
 from agent_client.saving import State
+from agent_client.validation import flag
+
+_log = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=TeachingSettings)
 
@@ -53,7 +58,7 @@ class Teaching(RoundAlgorithm[S]):
             self._take(policy.teacher, "teacher", source, read(source), _MEANING + self.teacher_meaning)
 
     def _take(self, team: TeamNetworks, part: str, source: Path, saved: State, meaning: tuple[str, ...]) -> None:
-        theirs = saved["run"]["settings"]
+        theirs = upgraded(saved["run"]["algorithm"], saved["run"]["settings"])
         if not theirs.keys() >= set(meaning):
             raise InputError(f"{source} is a run of {saved['run']['algorithm']}, which has no such {part}.")
         if not saved["progress"]["steps"]:
@@ -71,11 +76,18 @@ class Teaching(RoundAlgorithm[S]):
         pairs["expert.tied"] = theirs["expert"]["tied"], self.settings.expert.tied
         for name, (was, now) in pairs.items():
             if was != (list(now) if isinstance(now, tuple) else now):
-                raise InputError(f"{source} was trained with --{name.replace('_', '-')} {was}, and this run has {now}.")
-        shapes = {name: values.shape for name, values in team.state_dict().items()}
-        if shapes != {name: values.shape for name, values in saved["policy"][part].items()}:
+                raise InputError(f"{source} was trained with {flag(name)} {was}, and this run has {now}.")
+        # A frozen teacher never reads its critics, which differ from one --teacher-reward to another.
+        own, taken = (
+            {name: values for name, values in state.items() if part != "teacher" or not name.startswith("critic")}
+            for state in (team.state_dict(), saved["policy"][part])
+        )
+        if {name: values.shape for name, values in own.items()} != {name: one.shape for name, one in taken.items()}:
             raise InputError(
                 f"The networks of the {part} of {source} have other sizes than this run's. "
                 "Give the game, --expert.lessons, --teacher.hidden and any --budget as that run had them."
             )
-        team.load_state_dict(saved["policy"][part])
+        team.load_state_dict(taken, strict=False)
+        for name in ("teacher_reward", "student_imitation") if part == "teacher" else ():
+            if theirs[name] != getattr(self.settings, name):
+                _log.warning("The teacher of %s was trained with %s %s.", source, flag(name), theirs[name])

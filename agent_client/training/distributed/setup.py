@@ -23,7 +23,7 @@ class Setup:
 
     def __init__(self, settings: BaseSettings, parts: State, novelties: Sequence[str]) -> None:
         run = _sendable(describe(replace(settings, server=None, run_dir=None, loggers=())))
-        later = {*first_release.ADDED, *first_release.INCIDENTAL}
+        later = {*first_release.ADDED, *first_release.INCIDENTAL, "imagination"}  # Actors do not imagine.
         older = {**run, "settings": {name: value for name, value in run["settings"].items() if name not in later}}
         self._novelties = novelties
         self._newest = write_state({"run": run, **parts}, "policy")

@@ -112,6 +112,21 @@ def test_the_ensemble_learns_where_episodes_terminate():
     assert (batch.discounts == 0).any()
 
 
+def test_every_member_draws_from_the_whole_replay_whatever_the_priorities():
+    _, _, learner = parts(DdpgSettings, prioritised=True, imagination=ImaginationSettings(steps=99))
+    learner.add(transitions(np.arange(101), np.zeros(100), np.zeros(100)))
+    learner.replay.set_priorities(np.array([0]), np.array([1e9]))
+    means = learner.imagination._draw(2000).inputs[:, 0].view(4, -1).mean(1)
+    assert means.tolist() == pytest.approx([49.5] * 4, abs=5)
+
+
+def test_a_rare_reward_stays_in_the_scales_of_a_large_replay():
+    imagination = Walk(replace(ENSEMBLE, updates_per_step=1e-9), steps=10**6).learner.imagination
+    imagination._real.add(transitions(np.zeros(8001), np.zeros(8000), np.arange(8000) == 7))
+    deviations = [imagination.prepare(10 * fit) or imagination.model.outcome_deviation[-1] for fit in range(1, 41)]
+    assert min(deviations[20:]) > 0
+
+
 def test_a_setting_of_the_linear_model_is_pointed_out_if_it_is_not_used():
     settings = NafSettings(imagination=ImaginationSettings(steps=1, window=2))
     assert list(settings.notes()) == ["--imagination.window will be ignored without --dynamics.model linear."]
