@@ -162,7 +162,7 @@ def two_boxes(bench, seed):
         "Random": {"advice": "random"},
         "The teammate's policy": {"advice": "expert"},
         "Untrained": with_gate(learned["teacher_run"], "untrained", 0.0),
-        "Ideal": with_gate(learned["teacher_run"], "ideal", 1.0),
+        "A scripted switch": with_gate(learned["teacher_run"], "switch", 1.0),
         "Learned": learned,
     }
     return bench.teach("two", settings, 16, 100, arms)

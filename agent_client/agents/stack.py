@@ -16,8 +16,8 @@ from agent_client.replay.records import Array, Indices
 class Stack(nn.Module):
     """`members` perceptrons with the same layers. Given inputs for fewer members, it runs the first of them.
 
-    `layer_norm` normalises before each activation. It has no gain or bias of its own: the linear layers on either side have
-    those, and a pair for each member would make a pass up to half as dear again.
+    `layer_norm` normalises before each activation. It has no gain or bias of its own: the linear layers on either side
+    have those, and a pair for each member would make a pass up to half as dear again.
     """
 
     def __init__(
