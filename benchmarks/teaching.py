@@ -140,7 +140,8 @@ def corridor(bench, seed):
     settings = bench.with_experts(
         "corridor", replace(read_config(EXAMPLES / "corridor.toml", LectrSettings), seed=seed)
     )
-    by_threshold = {"teacher_reward": "threshold", "student_imitation": 0.0}
+    own = replace(settings.teacher, lr=3e-3, actor_lr=1e-3, updates=30, logit_penalty=1e-3)  # Chosen for this reward.
+    by_threshold = {"teacher_reward": "threshold", "student_imitation": 0.0, "teacher": own}
     arms = {
         NONE: {"advice": "none"},
         "Random": {"advice": "random"},

@@ -89,7 +89,7 @@ class BaseSettings(BaseEnvSettings, Part, metaclass=_SettingsType):
     num_envs: int = 8
     """Environments stepped in each message."""
     gamma: float = 0.99
-    """The discount."""
+    """The discount factor of future rewards."""
     eval_every: int = 5_000
     """Steps between greedy evaluations."""
     eval_episodes: int = 10

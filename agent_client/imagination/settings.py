@@ -28,9 +28,9 @@ class ImaginationSettings(Checked):
     every: int = 10
     """Real steps between batches of rollouts, and between fits of the ensemble."""
     rollouts: int = 100
-    """Rollouts in each batch."""
+    """Imagined rollouts in each batch of them."""
     length: int = 20
-    """Steps in each rollout."""
+    """Steps in each imagined rollout."""
     noise_scale: float | None = 1.0
     """The σ of the exploration in rollouts, where a bad action costs nothing. None: that of the real steps."""
     updates: int = 9

@@ -29,7 +29,7 @@ class ClientAccess:
     tls_cert: Path | None = field(default_factory=lambda: _path_from("STEPWIRE_TLS_CERT"))
     """This client's PEM certificate, for mutual TLS. Also $STEPWIRE_TLS_CERT."""
     tls_key: Path | None = field(default_factory=lambda: _path_from("STEPWIRE_TLS_KEY"))
-    """The key of that certificate. Also $STEPWIRE_TLS_KEY."""
+    """The private key of --tls-cert. Also $STEPWIRE_TLS_KEY."""
 
     def __post_init__(self) -> None:
         _check_pair(self.tls_cert, self.tls_key)
@@ -48,7 +48,7 @@ class ServerAccess:
     tls_cert: Path | None = None
     """PEM certificate chain. Turns TLS on."""
     tls_key: Path | None = None
-    """The key of that certificate."""
+    """The private key of --tls-cert."""
     client_ca: Path | None = None
     """PEM certificate of the authority that signs clients' certificates. Turns mutual TLS on."""
     insecure: bool = False

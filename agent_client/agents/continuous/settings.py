@@ -41,7 +41,7 @@ class ContinuousSettings(EncoderPart, ActorsPart, ReplayPart, SchedulePart, Shap
     learning_starts: int = 1_000
     """Steps to gather before learning from them. Their actions are random, unless the policy is pretrained."""
     tau: float = 0.02
-    """The share of the way that the targets move at each update."""
+    """The soft update rate of the target networks."""
     noise: Literal["gaussian", "ou"] = "ou"
     """Exploration noise: independent at each step, or an Ornstein–Uhlenbeck process."""
     noise_scale: float = 0.3

@@ -19,7 +19,7 @@ class ManagerSettings(Td3Settings):
     batch_size: int = 32
     """Transitions in each update."""
     tau: float = 0.2
-    """The share of the way by which the targets follow, every second update."""
+    """The soft update rate of the target networks, which move every second update."""
 
 
 @dataclass(frozen=True, kw_only=True)

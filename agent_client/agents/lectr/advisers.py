@@ -1,6 +1,7 @@
 """The four advising policies: what they see, and what their outputs mean."""
 
-from itertools import product
+from collections.abc import Sequence
+from itertools import accumulate, product
 
 import numpy as np
 import torch
@@ -13,6 +14,22 @@ from agent_client.errors import InputError
 from agent_client.replay.records import Array, Mask
 
 MAX_PROBES = 1024
+
+
+class OpenGateCritic(CriticStack):
+    """Has the advisers also maximise the value of their actions as if those were asked for and offered.
+
+    Untrained advice does harm, so the gates close first. Behind closed gates, what to advise would never be learned.
+    """
+
+    def __init__(self, actors: Sequence[ActorStack], hidden: Sequence[int], scale: float) -> None:
+        inputs = sum(actor.inputs for actor in actors)
+        *self._gates, size = accumulate((actor.head.size for actor in actors), initial=inputs)
+        super().__init__(1, size, hidden, scale)
+
+    def first(self, inputs: Tensor) -> Tensor:
+        opened = inputs.index_fill(-1, torch.tensor(self._gates, device=inputs.device), 1)
+        return super().first(inputs) + super().first(opened)
 
 
 class Advisers(TeamNetworks):
@@ -30,7 +47,9 @@ class Advisers(TeamNetworks):
         shapes = (asking, Head(reals=1)), (asking + probes, Head(reals=1 + task.reals, choices=task.choices))
         actors = [ActorStack(1, inputs, hidden, head) for inputs, head in 2 * shapes]
         everything = sum(actor.inputs + actor.head.size for actor in actors)
-        super().__init__(actors, [CriticStack(1, everything, hidden, 1 / max(1 - settings.teacher.gamma, 0.01))])
+        scale, by_gain = 1 / max(1 - settings.teacher.gamma, 0.01), settings.teacher_reward == "gain"
+        critic = OpenGateCritic(actors, hidden, scale) if by_gain else CriticStack(1, everything, hidden, scale)
+        super().__init__(actors, [critic])
         self.register_buffer("thresholds", torch.full((2,), torch.inf))
 
 

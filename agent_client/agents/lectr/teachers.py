@@ -60,6 +60,10 @@ class ValueSessions(LectrSessions):
             noise, epsilon = settings.teacher.noise_scale, settings.teacher.epsilon
             heads = [actor.head for actor in advisers.actors]
             outputs = [head.explore(own, rng, noise, epsilon) for head, own in zip(heads, outputs, strict=True)]
+            if settings.teacher_reward == "gain":  # By chance alone, a question and an offer would seldom meet.
+                opened = rng.random(self.teams) < epsilon
+                for own in outputs:
+                    own[opened, 0] = 1
         self._outputs = np.concatenate(outputs, axis=1)
         return read_outputs(outputs)
 

@@ -40,7 +40,7 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     variant: Literal["centralised", "decentralised"] | None = None
     """Whether the critic of --seat, or every critic, sees the others' observations. Left out: unless in a --world."""
     gamma: float = 0.95
-    """The discount."""
+    """The discount factor of future rewards."""
     hidden: tuple[int, ...] = (64, 64)
     """Widths of the hidden layers of actors and critics."""
     lr: float = 0.01
@@ -58,7 +58,7 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     trajectory_episodes: int | None = None
     """Start afresh, with new networks and an empty replay, after this many episodes, warm-up included."""
     tau: float = 0.01
-    """The share of the way that the target networks move in each update."""
+    """The soft update rate of the target networks."""
     max_grad_norm: float = 0.5
     """Gradients are clipped to this norm."""
     logit_penalty: float = 1e-3

@@ -37,7 +37,7 @@ class Td3Settings(Checked):
     batch_size: int = 50
     """Transitions in each update."""
     tau: float = 0.05
-    """The share of the way by which the targets follow, every second update."""
+    """The soft update rate of the target networks, which move every second update."""
     target_noise: float = 0.2
     """The deviation of the noise on the target's actions, which is clipped at 0.5."""
     noise_scale: float = 0.1
@@ -61,17 +61,17 @@ class ExpertSettings(Td3Settings):
     _prefix = "expert."
 
     lessons: tuple[str, ...] = field(default=("",), metadata={ALSO_FROM: _lessons_as_text})
-    """A team of experts is trained on each: further arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
+    """A team of experts is trained on each lesson, which is arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
     tied: bool = True
-    """Both seats of such a team share one actor, so that it knows what to do in its partner's place."""
+    """Both seats of a team of experts share one actor, so that it knows what to do in its partner's place."""
     num_envs: int = 128
     """Episodes in each round, played as one batch."""
     rounds: int = 40
-    """Rounds of play and learning."""
+    """Rounds in which the experts play and learn."""
     warmup_rounds: int = 6
-    """The first rounds, in which actions are random."""
+    """The experts' first rounds, in which actions are random."""
     updates: int = 100
-    """Updates in each round."""
+    """Updates of the experts in each round."""
     batch_size: int = 256
     """Transitions in each update."""
     noise_scale: float = 0.2

@@ -78,6 +78,14 @@ def test_advice_that_changes_nothing_earns_what_silence_does(lectr, start, rewar
     assert (earned[1] > earned[0]) if pays_for_nothing else (earned[1] == earned[0] != 0)
 
 
+def test_what_to_advise_is_valued_as_if_it_were_asked_for_and_offered(lectr, start):
+    critic = start(lectr()).policy.teacher.critics[0]
+    closed, gates = torch.rand(1, 1, 458), [450, 451, 454, 455]
+    closed[..., gates] = -1
+    opened = closed.index_fill(-1, torch.tensor(gates), 1)
+    assert critic.first(closed).item() == pytest.approx((critic(closed)[0] + critic(opened)[0]).item())
+
+
 def test_only_the_advised_seat_imitates(lectr, start):
     source = start(lectr(student_imitation=1.0)).source
     source.play_round()
