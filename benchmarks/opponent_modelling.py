@@ -116,12 +116,12 @@ WATCHING = LemolSettings(
     forecaster="cloning",
     passes=0,
 )
-FITTING = replace(WATCHING, summary_size=32, model_batch_size=4, chunk_episodes=32)
+FITTING = replace(WATCHING, situations=0, summary_size=32, model_batch_size=4, chunk_episodes=32)
 PHASES = ({"passes": 6, "model_lr": 5e-3}, {"passes": 2, "model_lr": 1e-3})
 TUNED_ON = 16
 """So many of a run's first trajectories are never held out, because some served to choose the settings above."""
 FROZEN_HELD_OUT = 12
-SWAPPED = "full, with another trajectory's memory"
+SWAPPED = "full, with another trajectory's h"
 
 
 def archive_of(run):
@@ -152,8 +152,7 @@ def held_out(model, trajectories, swap=False):
 
 
 def fit(known, unknown, forecaster, seed):
-    changes = {"forecaster": "full", "situations": 0} if forecaster == "no-habits" else {"forecaster": forecaster}
-    settings, rng = replace(FITTING, **changes), np.random.default_rng(seed)
+    settings, rng = replace(FITTING, forecaster=forecaster), np.random.default_rng(seed)
     torch.manual_seed(seed)
     model = OpponentModel(settings, theirs=5, observed=8, ours=5)
     for phase in () if forecaster == "untrained" else PHASES:
@@ -172,7 +171,7 @@ def forecasts(bench):
         scores = found[attacker] = {}
         for seed in bench.seeds:
             archives = split(bench, seed)
-            for forecaster in ("full", "no-habits", "ablated", "clock", "cloning", "untrained"):
+            for forecaster in ("full", "ablated", "clock", "cloning", "untrained"):
                 name = f"fit-{attacker}-{forecaster}-{seed}-of-{'-'.join(map(str, bench.seeds))}"
                 result = bench.measure(name, functools.partial(fit, *archives, forecaster, seed))
                 scores.setdefault(forecaster, []).append(result["own"])

@@ -64,6 +64,14 @@ class DynamicsEnsemble(nn.Module):
         outputs = self._outputs(inputs.expand(self.members.members, -1, -1))
         return outputs[..., :-1] * self.outcome_deviation + self.outcome_mean, outputs[..., -1].sigmoid()
 
+    def squared_errors(self, steps: ModelBatch) -> Tensor:
+        """(the members' mean | a guess of no change and the mean reward, batch, of the state | of the reward)."""
+        guess = torch.zeros_like(steps.outcomes)
+        guess[:, -1] = self.outcome_mean[-1]
+        misses = torch.stack([self.predict(steps.inputs)[0].mean(0), guess]) - steps.outcomes
+        states = misses[..., :-1] / self.input_deviation[: guess.shape[1] - 1]
+        return torch.stack([states.square().sum(-1), misses[..., -1].square()], dim=-1)
+
     def _outputs(self, inputs: Tensor) -> Tensor:
         return self.members.outputs((inputs - self.input_mean) / self.input_deviation)
 

@@ -16,13 +16,14 @@ from agent_client.replay.replay import Replay
 
 _ERROR_SPAN = 100  # The real steps over which the error is averaged.
 _SCALE_SAMPLE = 2048
+_FIT_SHARE = 0.25  # Of the largest error on new steps: the largest median error on those that it has been fitted to.
 _MOST_UPDATES_AT_ONCE = 2_000
 
 
 class EnsembleImagination(Imagination):
     """`real` is the learner's replay."""
 
-    saved = (*Imagination.saved, "model", "_optimiser", "_fitted", "_sums")
+    saved = (*Imagination.saved, "model", "_optimiser", "_fitted", "_sums", "_underfits")
     default_max_error = 0.5
 
     def __init__(
@@ -35,19 +36,16 @@ class EnsembleImagination(Imagination):
         self.model.randomise(rng)
         self._optimiser = Adam(self.model.to(policy.device).parameters(), dynamics.lr)
         self._fitted = 0  # The step of the last fit.
+        self._underfits = False
         self._sums = np.zeros((2, 2))  # Squared errors: (the model's | a guess's, of states | of rewards).
 
     def observe(self, transitions: Transitions) -> None:
-        """The guess is that the state does not change and the reward is the mean. The worse ratio is the error."""
+        """The error is the worse of those of states and of rewards, each over a naive guess's."""
         if not self._fitted:
             return
-        model, new = self.model, transitions
+        new = transitions
         steps = self._steps(new.observations, new.actions, new.rewards, new.next_observations, new.terminated)
-        guess = torch.zeros_like(model.outcome_mean)
-        guess[-1] = model.outcome_mean[-1]
-        misses = torch.stack([model.predict(steps.inputs)[0].mean(0), guess.expand_as(steps.outcomes)]) - steps.outcomes
-        states = (misses[..., :-1] / model.input_deviation[: len(guess) - 1]).square().sum((1, 2))
-        sums = torch.stack([states, misses[..., -1].square().sum(1)], dim=1).cpu().numpy()
+        sums = self.model.squared_errors(steps).sum(1).cpu().numpy()
         self._sums = self._sums * np.exp(-len(new) / _ERROR_SPAN) + sums
         self._error = float(np.sqrt(self._sums[0] / np.maximum(self._sums[1], 1e-12)).max())
 
@@ -55,7 +53,7 @@ class EnsembleImagination(Imagination):
         if not self._fitted or steps >= self._fitted + self._settings.every:
             self._fit(min(round((steps - self._fitted) * self._dynamics.updates_per_step), _MOST_UPDATES_AT_ONCE))
             self._fitted = steps
-        return self._error is not None
+        return self._error is not None and not self._underfits
 
     def roll_out(self, explore: Callable[[Array], Array]) -> list[Transitions]:
         """Each step is taken by a member drawn at random, so that no member's errors can be exploited."""
@@ -87,10 +85,14 @@ class EnsembleImagination(Imagination):
 
     def _fit(self, updates: int) -> None:
         members, size = self._dynamics.members, self._dynamics.batch_size
-        self.model.fit_scales(self._draw(_SCALE_SAMPLE), min(_SCALE_SAMPLE / len(self._real), 1) if self._fitted else 1)
+        sample = self._draw(_SCALE_SAMPLE)
+        self.model.fit_scales(sample, min(_SCALE_SAMPLE / len(self._real), 1) if self._fitted else 1)
         for _ in range(updates):
             steps = ModelBatch(*(torch.unflatten(part, 0, (members, size)) for part in self._draw(members * size)))
             self._optimiser.minimise(self.model.loss(steps))
+        # A model that is too weak can keep the policy to the few states that it predicts well, and so look sound.
+        missed, moved = self.model.squared_errors(sample)[..., 0].median(1).values.sqrt().tolist()
+        self._underfits = missed > _FIT_SHARE * self._max_error * moved > 0
 
     def _draw(self, count: int) -> ModelBatch:
         batch = self._real.sample(count, gamma=1, uniform=True)

@@ -102,6 +102,15 @@ def test_an_ensemble_that_cannot_predict_the_state_or_the_reward_is_never_used(u
     assert walk.learner.statistics()["model_error"] > 0.7
 
 
+def test_an_ensemble_that_misses_its_own_data_is_not_used_however_well_it_predicts_new_steps():
+    walk = Walk(ENSEMBLE)
+    imagination = walk.learner.imagination
+    for _ in range(4):
+        walk.play(gain=walk.rng.normal(size=10))
+    imagination._error = 0.0
+    assert not imagination.prepare(walk.steps + 10)
+
+
 def test_the_ensemble_learns_where_episodes_terminate():
     walk = Walk(ENSEMBLE, length=1, rollouts=200, replay_size=400, max_error=9)
     for _ in range(8):
