@@ -122,7 +122,7 @@ class Demo:
     """A game with Discrete actions and a scripted demonstrator, such as MountainCar-v0."""
     run_dir: Path | None = None
     """The folder for the recording, both runs, the report and the GIF. Left out: a new one under runs/."""
-    steps: int = 30_000
+    steps: int = 15_000
     """Environment steps for each agent."""
     episodes: int = 100
     """Greedy episodes behind each score."""

@@ -55,14 +55,14 @@ def run_demo(env: str, run_dir: Path | None, steps: int, episodes: int, seed: in
             closing(Trainers(str(on_both.server), dict(zip(runs.values(), commands, strict=True)))) as trainers,
         ):
             twin.play()
-            with closing(on_survivor.make()) as game:
-                scripted = play(game, "expert", episodes=episodes, seed=_SCORING_SEED)
-                scores = {_SCRIPT: fmean(episode.total_reward or 0.0 for episode in scripted)}
             trainers.wait_until(lambda done: min(done) >= steps / 4 or (min(done) > 0 and max(done) >= 3 * steps / 4))
             _log.info("======== Killing the server at %s, and its workers, with SIGKILL ========", victim.address)
             os.killpg(victim.pid, signal.SIGKILL)
             twin.play()
             _log.info("%s", verdict := twin.verdict())
+            with closing(on_survivor.make()) as game:
+                scripted = play(game, "expert", episodes=episodes, seed=_SCORING_SEED)
+                scores = {_SCRIPT: fmean(episode.total_reward or 0.0 for episode in scripted)}
             trainers.wait()
 
         _log.info("Scoring the best checkpoint of each agent, and filming")
