@@ -65,10 +65,10 @@ def _group_of(name: str, settings: Any) -> str:
 
 def _only(settings: Any, names: Collection[str]) -> Any:
     hidden = [item.name for item in fields(settings) if item.name not in names]
-    suppressed = [(name, Annotated[Any, tyro.conf.Suppress], field(default=None)) for name in hidden]
+    suppressed = [(name, Annotated[int, tyro.conf.Suppress], field(default=0)) for name in hidden]
     kind = make_dataclass(
         "Group", suppressed, bases=(type(settings),), frozen=True, kw_only=True, namespace={"__doc__": " "}
     )
     group: Any = object.__new__(kind)  # The settings have been checked already.
-    vars(group).update(vars(settings))
+    vars(group).update({name: getattr(settings, name) for name in names})
     return group

@@ -48,7 +48,7 @@ class ServerAccess:
     tls_cert: Path | None = None
     """PEM certificate chain. Turns TLS on."""
     tls_key: Path | None = None
-    """The private key of --tls-cert."""
+    """The private key of the TLS certificate."""
     client_ca: Path | None = None
     """PEM certificate of the authority that signs clients' certificates. Turns mutual TLS on."""
     insecure: bool = False

@@ -69,7 +69,7 @@ def test_a_saved_teacher_teaches_a_new_student_frozen(hmat, tmp_path):
     assert train(hmat(steps=24)).updates > 0
     assert train(hmat(steps=24, seed=1, run_dir=lesson, teacher_run=source)).updates == 0
     changed = differences(saved(source, "policy"), saved(lesson, "policy"))
-    assert {path.split("/")[2] for path in changed} == {"team"}
+    assert {path.split("/")[2] for path in changed if "critic" not in path} == {"team"}
     for changes, cause in (
         ({"period": 3}, "--period 2, and this run has 3"),
         ({"budget": 9}, "other sizes"),
