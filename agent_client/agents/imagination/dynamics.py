@@ -32,7 +32,7 @@ class DynamicsEnsemble(nn.Module):
 
     def __init__(self, members: int, states: int, actions: int, hidden: Sequence[int]) -> None:
         super().__init__()
-        # Physics is smooth, and SiLU predicts it with a half to a third of ReLU's error.
+        # Physics is smooth: on Pendulum's states, SiLU has under half of ReLU's error.
         self.members = Stack(members, [states + actions, *hidden, states + 2], activation=nn.functional.silu)
         for name, size in ("input", states + actions), ("outcome", states + 1):
             self.register_buffer(f"{name}_mean", torch.zeros(size))

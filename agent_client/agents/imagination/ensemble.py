@@ -43,10 +43,15 @@ class EnsembleImagination(Imagination):
         """The error is the worse of those of states and of rewards, each over a naive guess's."""
         if not self._fitted:
             return
-        new = transitions
-        steps = self._steps(new.observations, new.actions, new.rewards, new.next_observations, new.terminated)
+        steps = self._steps(
+            transitions.observations,
+            transitions.actions,
+            transitions.rewards,
+            transitions.next_observations,
+            transitions.terminated,
+        )
         sums = self.model.squared_errors(steps).sum(1).cpu().numpy()
-        self._sums = self._sums * np.exp(-len(new) / _ERROR_SPAN) + sums
+        self._sums = self._sums * np.exp(-len(transitions) / _ERROR_SPAN) + sums
         self._error = float(np.sqrt(self._sums[0] / np.maximum(self._sums[1], 1e-12)).max())
 
     def is_ready(self, steps: int) -> bool:
