@@ -83,7 +83,7 @@ class BaseSettings(BaseEnvSettings, Part, metaclass=_SettingsType):
     steps: int = 100_000
     """Environment steps to train for, summed over the environments."""
     seed: int = 0
-    """Seeds the environments, the networks and every draw."""
+    """The seed of the environments, the networks and every RNG of the run."""
     run_dir: Path | None = None
     """The folder for settings, logs and checkpoints. Left out: a new one under runs/."""
     num_envs: int = 8
@@ -250,9 +250,9 @@ class ActorsPart(Part):
     """For an algorithm of the loop by step that can learn from steps played with stale weights."""
 
     actors: int = 0
-    """Processes to start that play, each with --num-envs environments, while this one only learns."""
+    """Actor processes to start, each playing --num-envs environments, while this process only learns."""
     synchronous: bool = False
-    """An actor that fetches weights waits until all that it sent has been learned from."""
+    """Make an actor that fetches weights wait until all that it sent has been learned from."""
     weights_every: int = 256
     """An actor's steps between fetches of the weights. With 0 it fetches after each episode."""
     queue_size: int = 1_024

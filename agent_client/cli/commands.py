@@ -31,9 +31,9 @@ class Resume(_OnRun):
     """Continue a run from its checkpoint, or all the runs of --seeds. Settings that are left out stay as they were."""
 
     steps: int | None = None
-    """The new total of steps."""
+    """The total of environment steps to continue to."""
     actors: int | None = None
-    """Processes to start that play, while this one only learns. With 0 it does both."""
+    """Actor processes to start, while this process only learns. With 0 it also plays."""
     metrics_port: int | None = None
     """Serve Prometheus metrics on this port; 0 picks a free one."""
     metrics_host: str | None = None

@@ -39,13 +39,13 @@ class RecordCommand(EnvSettings):
     policy: str = "expert"
     """Who plays: expert (the game's script), random, human (you, in a window), or a run folder."""
     episodes: int = 10
-    """Episodes to keep."""
+    """Episodes to record."""
     seed: int = 0
     """The first episode's seed. Each further one takes the next."""
     keys: tuple[str, ...] = ()
-    """For human: a key map in place of the game's, such as left=0 right=2 up+left=3 none=1."""
+    """With --policy human, a key map in place of the game's, such as left=0 right=2 up+left=3 none=1."""
     fps: float | None = None
-    """For human: steps a second. Left out, the game's own rate."""
+    """With --policy human, steps a second. Left out, the game's own rate."""
 
     def run(self) -> None:
         self._check()
@@ -112,11 +112,11 @@ class RecordCommand(EnvSettings):
 @dataclass(frozen=True, kw_only=True)
 class _ReadingCommand(ReadingSettings, EnvSettings):
     paths: tyro.conf.Positional[tuple[str, ...]]
-    """Files, folders or Minari ids."""
+    """Demonstrations to read: files, folders or Minari ids."""
     env: str = ""
     """Check against this environment, whose time limit also tells how episodes ended."""
     seed: int = 0
-    """Draws --demos-subset."""
+    """The seed with which --demos-subset is drawn."""
     json: bool = False
     """Print one JSON object."""
 

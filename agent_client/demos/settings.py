@@ -14,9 +14,10 @@ class ReadingSettings(Checked):
     """How to read demonstration files."""
 
     demos_subset: int | None = None
-    """Use only this many of the episodes, drawn with the seed."""
+    """Use only this many demonstrated episodes, drawn with --seed."""
     demos_end: Literal["auto", "terminated", "truncated"] = "auto"
-    """How episodes ended, in formats that do not say. auto: one that reaches the time limit was truncated."""
+    """How demonstrated episodes ended, in formats that do not say. auto: truncated at the time limit, else
+    terminated."""
     demos_action_table: Literal["auto", "game", "replay"] = "auto"
     """How Dota .obs files number their attacks: 8 to 10 (game) or 9 to 11 (replay)."""
     demos_columns: tuple[str, ...] = field(default=(), metadata={ALSO_FROM: columns_as_text})
@@ -34,4 +35,4 @@ class DemoSettings(ReadingSettings):
     """Demonstrations to learn from."""
 
     demos: tuple[str, ...] = ()
-    """Files, folders or Minari ids."""
+    """Demonstrations to learn from: files, folders or Minari ids."""

@@ -14,33 +14,34 @@ class ImaginationSettings(Checked):
     _prefix = "imagination."
 
     steps: int = 0
-    """Imagine during this many steps of the run. 0 is off."""
+    """Learn from imagined rollouts during this many first steps of the run. 0 turns imagination off."""
     episodes: int = 5
     """The linear model is fitted to this many of the newest episodes."""
     refit_every: int = 1
     """Episodes between fits of the linear model."""
     window: int = 5
-    """Steps on each side of t that the linear model pools with it."""
+    """Steps on each side of a time step that the linear model pools with it."""
     ridge: float = 0.1
     """How strongly the linear model's fit to each step is pulled towards its fit to all steps."""
     horizon: int = 1_000
     """The linear model covers only this many steps of an episode."""
     every: int = 10
-    """Real steps between batches of rollouts, and between fits of the ensemble."""
+    """Real steps between batches of imagined rollouts, and between fits of the ensemble."""
     rollouts: int = 100
     """Imagined rollouts in each batch of them."""
     length: int = 20
     """Steps in each imagined rollout."""
     noise_scale: float | None = 1.0
-    """The σ of the exploration in rollouts, where a bad action costs nothing. None: that of the real steps."""
+    """The σ of the exploration noise in imagined rollouts. With None, that of the real steps."""
     updates: int = 9
-    """Imagined updates after each real one."""
+    """Updates on imagined steps after each update on real ones."""
     replay_size: int = 10_000
-    """Imagined steps that are kept."""
+    """Steps that the replay of imagined rollouts holds."""
     max_error: float | None = None
-    """Pause while the model's error is above this. Predicting no change scores 1. Left out: 0.5, or 0.1 if linear."""
+    """Pause imagination while the model's error is above this. Predicting no change scores 1. Left out: 0.5, or 0.1 for
+    the linear model."""
     patience: int = 20
-    """With the linear model, stop for good when the mean return has set no record for this many episodes."""
+    """With the linear model, end imagination when the mean return has set no record for this many episodes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,11 +59,12 @@ class DynamicsSettings(Checked):
     _prefix = "dynamics."
 
     model: Literal["ensemble", "linear"] = "ensemble"
-    """Neural networks fitted to the whole replay; or a time-varying linear model of the newest episodes."""
+    """The dynamics model: networks fitted to the whole replay; or a time-varying linear model of the newest
+    episodes."""
     members: int = 4
-    """Networks in the ensemble."""
+    """Networks in the dynamics ensemble."""
     hidden: tuple[int, ...] = (64, 64)
-    """Widths of each network's hidden layers."""
+    """Widths of the hidden layers of each network in the ensemble."""
     lr: float = 3e-3
     """Adam's learning rate for the ensemble."""
     batch_size: int = 128

@@ -28,7 +28,7 @@ class Connection(Checked, ClientAccess):
     recover: bool = True
     """Carry episodes across the loss of a worker or a server."""
     max_log_mib: float = 64.0
-    """Most that a session keeps for recovery. An episode that outgrows it cannot be rebuilt."""
+    """The most that a session logs for recovery, in MiB. An episode that outgrows it cannot be rebuilt."""
     direct: bool = field(default_factory=lambda: os.environ.get("STEPWIRE_DIRECT", "").lower() not in ("0", "false"))
     """Use a direct channel to a server on this machine, and not gRPC alone. $STEPWIRE_DIRECT=0 turns it off."""
 

@@ -20,17 +20,19 @@ class AdviceSettings:
     """Action advice: Φ(s, a) = K · the greatest similarity of s to a state where a was demonstrated."""
 
     scale: float = 10.0
-    """K, the potential of a demonstrated action on a demonstrated state."""
+    """The size of the advice: the potential of a demonstrated action in a demonstrated state."""
     weight: tuple[float, ...] = (5.0,)
-    """w in the similarity exp(-½ Σ w (s - z)²): one number, or one for each column. 0 ignores a column."""
+    """w in the similarity exp(-½ Σ w (s - z)²) of a state s to a demonstrated z: one number, or one for each column. 0
+    ignores a column."""
     standardise: bool = True
     """Measure each column in the demonstrations' standard deviations. A constant column keeps its units."""
     merge: Literal["all", "filter", "sample", "kmeans"] = "all"
-    """Keep all pairs, or thin them: drop near-duplicates, draw a sample, or take cluster centres."""
+    """Keep all demonstrated state-action pairs, or thin them: drop near-duplicates, draw a sample, or take cluster
+    centres."""
     size: int = 2000
-    """Pairs that sample and kmeans keep."""
+    """State-action pairs that --advice.merge sample or kmeans keeps."""
     similarity: float = 0.96
-    """The filter drops a pair that is more similar than this to a kept pair with the same action."""
+    """--advice.merge filter drops a pair that is more similar than this to a kept pair with the same action."""
     follow: int = 0
     """Decisions for which to follow one demonstration after taking its advice. Above 0 it can change the optimum."""
 
@@ -58,11 +60,11 @@ class PotentialSettings:
     demos: tuple[str, ...] = ()
     """Files, folders or Minari ids whose states lead the way. Left out, rewards are not shaped."""
     columns: tuple[int, ...] = ()
-    """Columns of the flattened observation to compare. Left out, all."""
+    """Columns of the flattened observation to compare with the demonstrations. Left out, all."""
     demo_columns: tuple[int, ...] = ()
-    """The matching columns of the demonstrations, if they were recorded with other observations."""
+    """The demonstrations' columns that match --potential.columns, if they have other observations."""
     scale: float = 100.0
-    """K, the potential at a demonstration's end."""
+    """The size of the shaping: the potential at a demonstration's end."""
     radius: float = 0.1
     """How near a demonstrated state counts as being on it, in the observation's units."""
 

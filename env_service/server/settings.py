@@ -32,7 +32,7 @@ class Serve:
     games: Annotated[Path | None, arg(metavar="FILE", help_behavior_hint="")] = None
     """A TOML file of games that are programs of their own, such as Godot's. Each is offered as an environment."""
     quiet_games: bool = False
-    """Keep those games' output out of the log. An error still quotes its last lines."""
+    """Keep the output of --games out of the log. An error still quotes its last lines."""
     allow_attr: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
     """Attributes that clients may read, set and call, besides common read-only ones. 'ale.*' is the members of one."""
     allow_arg: Annotated[Words, arg(metavar="GLOB ...", help_behavior_hint="(default: none)")] = ()
@@ -56,9 +56,9 @@ class Serve:
     max_envs_per_session: int = 16_384
     """Most environments in one session."""
     max_envs: int = 65_536
-    """Most environments in all."""
+    """Most environments in all sessions together."""
     max_message_mib: float = MAX_MESSAGE_BYTES / MIB
-    """Largest request or response. It can only be lowered."""
+    """The largest request or response, in MiB. It can only be lowered."""
     step_timeout: float = 30.0
     """Seconds that a step, or closing a session's environments, may take before its worker is killed."""
     client_timeout: float = CLIENT_SILENCE_SECONDS

@@ -37,21 +37,22 @@ class ContinuousSettings(EncoderPart, ActorsPart, ReplayPart, SchedulePart, Shap
     batch_size: int = 128
     """Transitions in each update."""
     updates_per_step: float = 0.5
-    """Updates on real transitions for each step."""
+    """Updates on real transitions for each environment step: the update-to-data ratio."""
     learning_starts: int = 1_000
-    """Steps to gather before learning from them. Their actions are random, unless the policy is pretrained."""
+    """Environment steps to collect before the first update on them. Their actions are random, unless the policy is
+    pretrained."""
     tau: float = 0.02
     """The soft update rate of the target networks."""
     noise: Literal["gaussian", "ou"] = "ou"
     """Exploration noise: independent at each step, or an Ornstein–Uhlenbeck process."""
     noise_scale: float = 0.3
-    """The σ of the exploration noise at the start."""
+    """The initial σ of the exploration noise, for actions scaled to run from −1 to 1."""
     noise_end: float | None = None
-    """The σ of the noise after annealing. Left out, σ is fixed."""
+    """The σ of the exploration noise after annealing. Left out, σ is fixed."""
     noise_steps: int = 10_000
-    """Steps over which the noise's σ is annealed."""
+    """Steps over which the exploration noise's σ is annealed to --noise-end."""
     noise_theta: float = 0.15
-    """The share of the Ornstein–Uhlenbeck noise that fades at each step."""
+    """The θ of Ornstein–Uhlenbeck noise: the share of it that decays at each step."""
     imagination: ImaginationSettings = field(default_factory=ImaginationSettings)
     dynamics: DynamicsSettings = field(default_factory=DynamicsSettings)
 

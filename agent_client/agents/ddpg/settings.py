@@ -17,37 +17,37 @@ class DdpgSettings(DemoPart, ContinuousSettings):
     actor_lr: float = 1e-3
     """Adam's learning rate for the actor. --lr is the critic's."""
     n_step: int = 5
-    """Rewards summed in the n-step target."""
+    """The n of the n-step loss: rewards summed before its target bootstraps."""
     n_step_weight: float = 1.0
-    """The weight λ₁ of the n-step loss, beside that of the one-step target."""
+    """The weight of the critic's n-step loss, relative to its one-step loss."""
     weight_decay: float = 1e-5
-    """The weight λ₂ of the L2 penalty on the actor and the critic."""
+    """The weight of the L2 penalty on the actor and the critic."""
     twin_critics: bool = False
     """Learn two critics, and bootstrap from the lower (TD3)."""
     target_noise: float = 0.0
-    """The deviation of the noise on the target's action. TD3 uses 0.2."""
+    """The standard deviation of target policy smoothing noise. TD3 uses 0.2."""
     actor_delay: int = 1
-    """Updates of the critic for each of the actor. TD3 uses 2."""
+    """Critic updates for each actor update. TD3 uses 2."""
     prioritised: tyro.conf.DisallowNone[bool | None] = None
-    """Replay transitions by their priority. Left out: only if demonstrations are replayed."""
+    """Use prioritised replay. Left out: only if demonstrations are replayed."""
     priority_alpha: float = 0.3
-    """The power of the priorities."""
+    """Prioritised replay's α, the exponent of the priorities."""
     priority_beta: float = 1.0
-    """The power of the importance weights."""
+    """Prioritised replay's β, the exponent of the importance weights."""
     priority_slope: float = 1.0
-    """The weight λ₃ of ‖∇ₐQ‖² in a priority."""
+    """The weight of the critic's squared action gradient, ‖∇ₐQ‖², in a replay priority."""
     priority_floor: float = 1e-3
-    """Added to every priority (ε)."""
+    """A constant added to every replay priority, so that any transition can be drawn."""
     priority_demo: float = 1.0
-    """Added to a demonstration's priority."""
+    """A bonus added to the replay priority of a demonstrated transition."""
     demo_use: Literal["pretrain", "replay", "both"] = "both"
     """Pretrain on demonstrations; keep them in the replay (DDPGfD); or both."""
     clone_updates: int = 2_000
-    """Pretraining's updates of the actor."""
+    """Behaviour cloning updates of the actor, in pretraining."""
     clone_noise: float = 0.01
-    """The deviation of the noise on the standardised states of pretraining."""
+    """The standard deviation of the noise that pretraining adds to standardised observations."""
     critic_updates: int = 2_000
-    """Pretraining's updates of the critic."""
+    """Updates of the critic on demonstrations, in pretraining."""
     margin: float = 1.0
     """By how much a demonstrated action should be worth more than one far from it, after pretraining."""
 

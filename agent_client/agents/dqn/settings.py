@@ -18,41 +18,41 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     hidden: tuple[int, ...] = (64, 64)
     """Widths of the hidden layers. For images they follow the convolutions."""
     layer_norm: bool = False
-    """Put a LayerNorm before each hidden layer's ReLU. Learning is steadier, and an update dearer."""
+    """Put a LayerNorm before each hidden layer's ReLU. Learning is steadier, and updates are slower."""
     value_scale: float = 10.0
-    """Multiplies the value stream, so that it can be large while the advantages stay fine."""
+    """Multiplies the dueling head's value stream, so that values can be large while advantages stay small."""
     lr: float = 4e-3
     """Adam's learning rate."""
     batch_size: int = 192
     """Transitions in each update."""
     n_step: int = 8
-    """Rewards summed before a target bootstraps."""
+    """The n of n-step returns: rewards summed before a target bootstraps."""
     huber_delta: float = 20.0
-    """The error beyond which the loss is linear. If it is small beside the returns, rare disasters are ignored."""
+    """The TD error beyond which the Huber loss is linear. If it is small, rare large errors are ignored."""
     gap_boost: float = 0.5
     """Advantage-learning coefficient, below 1. 0 turns it off."""
     train_freq: int = 8
-    """Steps for each update."""
+    """Environment steps for each update."""
     learning_starts: int = 1_000
-    """Steps to gather before learning from them."""
+    """Environment steps to collect before the first update on them."""
     target_every: int = 15
     """Updates between copies to the target network."""
     average_updates: int = 300
     """The policy is an EMA of the weights over about this many updates. With 1 it is the newest."""
     prioritised: bool = False
-    """Replay transitions in proportion to (|TD error| + 1e-6)^α, one from each equal slice of the total."""
+    """Use prioritised replay, which draws transitions in proportion to (|TD error| + 1e-6)^α."""
     priority_alpha: float = 0.6
-    """The exponent of the TD errors in a priority."""
+    """Prioritised replay's α, the exponent of the TD errors."""
     priority_beta: float = 0.4
-    """The exponent of the importance weights at the start. It rises to 1."""
+    """Prioritised replay's initial β, the exponent of the importance weights. It is annealed to 1."""
     priority_beta_steps: int = 100_000
-    """Steps over which the exponent of the importance weights rises to 1."""
+    """Steps over which prioritised replay's β is annealed to 1."""
     exploration: Literal["epsilon", "parameter-noise"] = "epsilon"
-    """Take random actions, or perturb the weights until the actions differ as much as that would make them."""
+    """Explore by random actions, or by noise on the weights that changes as many actions as epsilon would."""
     epsilon_start: float | None = None
-    """The share of random actions at the start. Left out: 1, or --demo-epsilon with demonstrations."""
+    """The initial epsilon, or share of random actions. Left out: 1, or --demo-epsilon with demonstrations."""
     epsilon_end: float = 0.03
-    """The share of random actions after annealing."""
+    """The final epsilon, or share of random actions, after annealing."""
     epsilon_steps: int = 10_000
     """Steps over which epsilon is annealed."""
     epsilon_hold: float = 8.0
@@ -61,15 +61,15 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     demo_use: Literal["replay", "advice", "both"] = "replay"
     """Replay demonstrations, with the margin loss and pretraining; take action advice from them; or both."""
     demo_epsilon: float = 0.03
-    """The share of random actions at the start of a run that learns from demonstrations."""
+    """The initial epsilon, or share of random actions, of a run that learns from demonstrations."""
     caught_up_epsilon: float = 0.5
-    """The share of random actions, annealed as at the start, from when the agent scores as its demonstrator does."""
+    """Epsilon rises to this once the agent scores as its demonstrator does, and is then annealed again."""
     demo_share: float = 0.25
     """The share of each batch that is demonstrations."""
     pretrain_updates: int = 1_500
     """Updates on demonstrations alone, before the first step."""
     margin: float = 0.4
-    """By how much a demonstrated action should be worth more than any other."""
+    """The margin loss's margin: by how much a demonstrated action's Q should exceed any other's."""
     margin_weight: float = 10.0
     """The weight of the margin loss at the start."""
     margin_weight_end: float = 0.01
@@ -81,7 +81,7 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     relative_advice: bool = True
     """Scale each state's advice by that of its best action, so that it holds far from the demonstrations too."""
     advice_fade_steps: int | None = None
-    """Steps over which the advice's scale falls to 0. Left out, it stays."""
+    """Steps over which action advice is annealed to 0. Left out, it keeps its scale."""
     advice: AdviceSettings = field(default_factory=AdviceSettings)
 
     def __post_init__(self) -> None:

@@ -15,9 +15,9 @@ class ManagerSettings(Td3Settings):
     """How the student's manager learns."""
 
     lr: float = 1e-2
-    """Adam's learning rate for the critics."""
+    """Adam's learning rate for the student's critics."""
     batch_size: int = 32
-    """Transitions in each update."""
+    """Transitions in each of the student's updates."""
     tau: float = 0.2
     """The soft update rate of the target networks, which move every second update."""
 
@@ -27,7 +27,7 @@ class HmatTeacherSettings(TeacherSettings):
     """How the teacher learns."""
 
     gamma: float = 0.0
-    """The discount of the teacher rewards gain and return, from one round to the next."""
+    """The discount factor from one round to the next, with --teacher-reward gain or return."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,28 +39,28 @@ class HmatSettings(TeachingSettings):
     period: int = 5
     """Steps for which a sub-goal holds."""
     gamma: float = 0.8
-    """The discount, from one sub-goal to the next."""
+    """The student's discount factor, from one sub-goal to the next."""
     task: ManagerSettings = field(default_factory=ManagerSettings)
     teacher: HmatTeacherSettings = field(default_factory=HmatTeacherSettings)
     student_seat: int = 1
     """The student's seat, 0 or 1. The teacher has the other."""
     trial_updates: int = 20
-    """Updates of the temporary student, on the round's advised episode alone, for the rewards gain and return."""
+    """With --teacher-reward gain or return: updates of a temporary student on the round's advised episode."""
     student_updates: int = 40
-    """Updates of the real student in each round."""
+    """Updates of the student in each round."""
     kept_episodes: int = 2
-    """Episodes of phase II that join the student's replay."""
+    """Unadvised greedy episodes of each round that join the student's replay."""
     teacher_reward: Literal["game", "area", "return", "gain"] = "game"
     """What the teacher earns: the game's reward for each decision; the area under its student's learning curve, by
     evolution strategies; a temporary student's return after one advised episode; or that student's gain in return."""
     shrinkage: float = 0.1
     """With --teacher-reward game, the weight of a penalty on the advised sub-goal's squared length."""
     return_range: tuple[float, float] = (-20.0, -8.0)
-    """The returns that the teacher sees as −1 and 1."""
+    """The returns that are scaled to −1 and 1 in the teacher's input. Others are clipped."""
     window: int = 30
-    """Rounds over which the teacher sees mean returns."""
+    """Recent rounds over which returns are averaged for the teacher's input."""
     budget: int | None = None
-    """The most sub-goals that may be replaced in a session. Left out, there is no limit."""
+    """The most sub-goals that advice may replace in a teaching session. Left out, there is no limit."""
     advice_cost: float = 0.0
     """What each replaced sub-goal takes off the teacher's reward."""
     imitation_updates: int = 0

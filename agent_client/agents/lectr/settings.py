@@ -16,13 +16,13 @@ class LectrSettings(MasksPart, TeachingSettings):
     """Two teammates learn when to ask each other for an action, and what to advise."""
 
     rounds: int = 20
-    """Rounds in a session. A round has as many steps as the longest episode."""
+    """Rounds in a teaching session. A round has as many steps as the longest episode."""
     probes: int = 15
-    """Joint actions on which the critics are read at each step. For Discrete actions they are all there are."""
+    """Random joint actions on which the critics are evaluated for the advisers. Discrete actions use every one."""
     fixed_probes: bool = False
-    """Draw the probes once, and not at each step."""
+    """Draw the joint actions of --probes once, and not at each step."""
     student_updates: int = 1
-    """Updates of both task learners after each decision."""
+    """Updates of both agents' own policies after each decision."""
     teacher_reward: Literal["gain", "threshold", "area"] = "gain"
     """What the advisers earn: each step's gain in the agents' value estimates; as in the paper, 1 for each advised
     agent whose estimate is above a threshold; or the area under the team's learning curve."""

@@ -19,63 +19,64 @@ class LemolSettings(TeamSettings):
     steps: int = 384_000
     """Environment steps to train for, summed over the environments."""
     trajectory_episodes: int = 512
-    """Episodes that each pair of fresh players plays, warm-up included."""
+    """Episodes in a trajectory, which is one training run of two fresh players, warm-up included."""
     cycle_trajectories: int = 3
-    """Trajectories to play before the model is trained again."""
+    """Trajectories (training runs of fresh players) to play before the opponent model is trained again."""
     cycles: int | None = None
-    """End after this many cycles, if --steps has not ended the run."""
+    """End after training the opponent model this many times, if --steps has not ended the run."""
     simplex: bool = True
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
     forecaster: Literal["full", "ablated", "clock", "cloning", "untrained", "oracle", "policy-oracle"] = "full"
-    """What forecasts the opponent: the model; it without memory of past episodes; with the episode's number for that
-    memory; an MLP; the model untrained; the opponent's true action; or its true probabilities."""
+    """What forecasts the opponent's action. full: the opponent model. ablated: it without memory of past episodes.
+    clock: it with the episode's number for that memory. cloning: an MLP. untrained: the model untrained. oracle: the
+    true action. policy-oracle: the true probabilities."""
     oracle_accuracy: float = 1.0
-    """The share of steps in which the oracle is right."""
+    """With --forecaster oracle, the share of steps in which the forecast is the true action."""
     response: Literal["payoffs", "input"] = "payoffs"
-    """How our actor takes the forecast: as weights on its estimated payoffs; or as an input, as in the paper and for
-    Box actions."""
+    """How our actor uses the forecast: to weight its estimated payoffs; or as an input, as in the paper and for Box
+    actions."""
     temperature: float = 0.03
-    """With --response payoffs, actions are drawn by a softmax of their payoffs over this, in units of reward."""
+    """With --response payoffs, the temperature of the softmax over estimated payoffs, in units of reward."""
     opponent_model: Path | None = None
-    """Start from the model of this run. With --passes 0 it stays as it is."""
+    """Start from the opponent model in this run folder. With --passes 0 it stays frozen."""
     form: Literal["episode", "step"] = "episode"
-    """Step the learning LSTM by each episode's summary; or by each event, in which case one world is played."""
+    """Step the opponent model's memory once an episode; or at every step, in which case one world is played."""
     in_episode: bool = True
-    """Read our observations with an LSTM. Without it, a forecast sees only the newest."""
+    """Give the opponent model an LSTM over this episode's observations. Without it, it sees only the newest."""
     summary_size: int = 64
-    """The width, each way, of the LSTM that summarises an episode."""
+    """The width, each way, of the bidirectional LSTM that summarises an episode for the opponent model."""
     memory_size: int = 64
-    """The width of the learning LSTM."""
+    """The width of the opponent model's memory, an LSTM that follows the opponent's learning."""
     situations: int = 64
-    """Kinds of observation for which the model counts the opponent's recent actions. 0 gives the paper's model."""
+    """Clusters of observations in which the opponent's recent actions are counted. 0 gives the paper's model."""
     in_episode_size: int = 32
-    """The width of the in-episode LSTM."""
+    """The width of the opponent model's LSTM over this episode's observations."""
     model_hidden: tuple[int, ...] = (64, 64)
-    """Widths of the hidden layers that make the forecast."""
+    """Widths of the opponent model's hidden layers."""
     model_lr: float = 1e-3
-    """Adam's learning rate for the model."""
+    """Adam's learning rate for the opponent model."""
     passes: int = 5
-    """Passes over the archive after each cycle."""
+    """Epochs over the archived trajectories, each time that the opponent model is trained."""
     model_batch_size: int = 8
-    """Trajectories in each update of the model."""
+    """Trajectories in each update of the opponent model."""
     replacement: bool = False
-    """Draw the model's trajectories with replacement."""
+    """Sample the opponent model's batches of trajectories with replacement."""
     chunk_episodes: int = 64
-    """Episodes of each trajectory that one update of the model reads."""
+    """Episodes of each trajectory in one update of the opponent model: the length of truncated BPTT."""
     archive_size: int = 64
-    """The most trajectories to keep. The oldest go first."""
+    """The most trajectories to keep for training the opponent model. The oldest go first."""
     hard_targets: bool = False
-    """Forecast the opponent's largest component, not its whole point of the simplex."""
+    """With Box actions, forecast the opponent's largest component, not its whole point of the simplex."""
     triplet: bool = False
-    """Add the triplet loss, which makes h move steadily."""
+    """Add the triplet loss, which makes the opponent model's memory change steadily."""
     triplet_weight: float = 0.1
-    """The triplet loss's weight in a trajectory's first chunk."""
+    """The triplet loss's weight in a trajectory's first --chunk-episodes."""
     triplet_decay: float = 15.0
-    """The chunk by which the triplet loss's weight has halved."""
+    """Chunks of --chunk-episodes after which the triplet loss's weight has halved."""
     triplet_near: int = 3
-    """The most episodes between an anchor and its positive."""
+    """In the triplet loss, the most episodes between an anchor and its positive."""
     triplet_far: int = 40
-    """A negative lies more episodes than this from the positive."""
+    """In the triplet loss, a negative lies more than this many episodes from the positive."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,7 +38,8 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     turn_timeout: float = 600.0
     """Seconds that a shared world waits for a player, which may be evaluating or training a model."""
     variant: Literal["centralised", "decentralised"] | None = None
-    """Whether the critic of --seat, or every critic, sees the others' observations. Left out: unless in a --world."""
+    """Whether the critic of --seat, or every critic, sees the others' observations. Left out: centralised, unless in a
+    --world."""
     gamma: float = 0.95
     """The discount factor of future rewards."""
     hidden: tuple[int, ...] = (64, 64)
@@ -46,13 +47,13 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     lr: float = 0.01
     """Adam's learning rate."""
     lr_spread: float = 30.0
-    """The --spread-seats draw their rate for each trajectory, log-uniformly from --lr over this up to --lr."""
+    """In each trajectory, the --spread-seats draw a learning rate log-uniformly from --lr divided by this to --lr."""
     spread_seats: tuple[str, ...] = ()
-    """The seats that draw a learning rate for each trajectory."""
+    """The seats whose learning rate is drawn for each trajectory, by --lr-spread."""
     batch_size: int = 1024
     """Transitions in each update."""
     train_freq: int = 25
-    """Steps for each update."""
+    """Environment steps for each update."""
     warmup_episodes: int = 32
     """Episodes of random play before learning starts."""
     trajectory_episodes: int | None = None
@@ -66,7 +67,7 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     simplex: bool = False
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
     noise_scale: float = 0.3
-    """The deviation of the noise on a tanh's actions, where they run from -1 to 1."""
+    """The standard deviation of the exploration noise on Box actions, scaled to run from −1 to 1."""
     eval_episodes: int = 32
     """Episodes in each evaluation. With 0 there are none, and no best checkpoint."""
 

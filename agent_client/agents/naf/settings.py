@@ -13,15 +13,16 @@ class NafSettings(ContinuousSettings):
     instead_of: ClassVar = {"demos": "Use ddpg, or shape the rewards with --potential.demos."}
 
     updates_per_step: float = 1.0
-    """Updates on real transitions for each step."""
+    """Updates on real transitions for each environment step: the update-to-data ratio."""
     n_step: int = 1
-    """Rewards summed before a target bootstraps."""
+    """The n of n-step returns: rewards summed before a target bootstraps."""
     noise: Literal["gaussian", "ou", "precision"] = "gaussian"  # type: ignore[assignment]
-    """Exploration noise: independent, Ornstein–Uhlenbeck, or N(0, σ (L Lᵀ)⁻¹), which is wide where Q is flat."""
+    """Exploration noise: independent; Ornstein–Uhlenbeck; or shaped by Q's precision matrix, so wide where Q is
+    flat."""
     noise_scale: float = 0.5
-    """The σ of the exploration noise at the start."""
+    """The initial σ of the exploration noise, for actions scaled to run from −1 to 1."""
     noise_cap: float = 0.5
-    """The largest deviation of --noise precision in any direction."""
+    """The largest standard deviation of --noise precision in any direction."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -32,7 +32,7 @@ class PpoSettings(EncoderPart, MasksPart, RolloutPart, ShapingPart, DemoPart, Gy
     lr: float | None = None
     """Adam's learning rate. Left out: 0.001, or 0.0003 with an image or grid."""
     anneal_steps: int | None = None
-    """Steps over which the learning rate falls to a hundredth of itself. Left out, it stays."""
+    """Steps over which the learning rate is annealed to a hundredth of --lr. Left out, it is constant."""
     epochs: int | None = None
     """Passes over each rollout. Left out: 10, or 4 with an image or grid."""
     batch_size: int = 256
@@ -40,9 +40,10 @@ class PpoSettings(EncoderPart, MasksPart, RolloutPart, ShapingPart, DemoPart, Gy
     gae_lambda: float = 0.95
     """The λ of generalised advantage estimation: 0 trusts the critic, and 1 the rewards."""
     clip: float = 0.2
-    """How far from 1 the probability ratio may go before the objective stops rewarding it."""
+    """The clip range: how far from 1 the probability ratio may go before the objective stops rewarding it."""
     max_kl: float | None = None
-    """A rollout's updates end once the policy has moved this far. Left out: no limit, or 0.02 with demonstrations."""
+    """End a rollout's updates once the KL divergence from its policy passes this. Left out: no limit, or 0.02 with
+    demonstrations."""
     value_weight: float = 0.5
     """The weight of the critic's squared error, which is in standard deviations of the returns."""
     entropy_weight: float = 0.01
@@ -50,15 +51,16 @@ class PpoSettings(EncoderPart, MasksPart, RolloutPart, ShapingPart, DemoPart, Gy
     box_entropy_weight: float = 0.0
     """The weight of the entropy bonus for Box actions."""
     initial_std: float | None = None
-    """The first deviation of Box actions, in halves of their range. Left out: 1, or 0.2 with demonstrations."""
+    """The initial standard deviation of Box actions, in halves of their range. Left out: 1, or 0.2 with
+    demonstrations."""
     max_grad_norm: float = 0.5
-    """A longer gradient is scaled down to this norm."""
+    """Gradients are clipped to this norm."""
     clone_updates: int = 2_000
-    """Updates that clone the demonstrations, before the first step."""
+    """Behaviour cloning updates on the demonstrations, before the first step."""
     critic_rollouts: int = 5
-    """Rollouts after cloning from which only the critic learns."""
+    """Rollouts after behaviour cloning from which only the critic learns."""
     clone_weight: float = 1.0
-    """The weight with which the cloning loss stays in PPO's loss at the start."""
+    """The initial weight of the behaviour cloning loss within PPO's loss."""
     clone_steps: int = 100_000
     """Steps over which the weight of the cloning loss falls to 0, counted from the actor's first update."""
 

@@ -21,15 +21,15 @@ class SacSettings(EncoderPart, RunSettings):
     batch_size: int = 128
     """Transitions in each update."""
     updates_per_step: float = 2.0
-    """Updates of the critics for each step: the update-to-data ratio."""
+    """Updates of the critics for each environment step: the update-to-data ratio."""
     actor_delay: int = 2
-    """Updates of the critics for each of the actor and the temperature."""
+    """Critic updates for each update of the actor and the temperature."""
     learning_starts: int = 1_000
-    """Steps of random actions to gather before learning."""
+    """Steps of random actions to collect before the first update."""
     tau: float = 0.005
-    """The share of the way that the target critics move at each update."""
+    """The soft update rate of the target critics."""
     n_step: int = 2
-    """Rewards summed in a target before it bootstraps."""
+    """The n of n-step returns: rewards summed before a target bootstraps."""
     critics: int = 3
     """Critics in the ensemble."""
     target_critics: int = 2

@@ -39,13 +39,13 @@ class Td3Settings(Checked):
     tau: float = 0.05
     """The soft update rate of the target networks, which move every second update."""
     target_noise: float = 0.2
-    """The deviation of the noise on the target's actions, which is clipped at 0.5."""
+    """The standard deviation of target policy smoothing noise, which is clipped at 0.5."""
     noise_scale: float = 0.1
-    """The deviation of the exploration noise on continuous actions."""
+    """The standard deviation of the exploration noise on continuous actions."""
     epsilon: float = 0.1
     """The share of exploring actions that are random."""
     logit_penalty: float = 1e-3
-    """The weight of the actors' squared outputs, which keeps a tanh or a softmax from losing its slope."""
+    """The weight of a penalty on the actors' squared outputs, which keeps them from saturating."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,11 +61,11 @@ class ExpertSettings(Td3Settings):
     _prefix = "expert."
 
     lessons: tuple[str, ...] = field(default=("",), metadata={ALSO_FROM: _lessons_as_text})
-    """A team of experts is trained on each lesson, which is arguments of the game, as 'NAME=VALUE NAME=VALUE'."""
+    """Variants of the game, each as 'NAME=VALUE NAME=VALUE'. A team of experts is trained on each."""
     tied: bool = True
     """Both seats of a team of experts share one actor, so that it knows what to do in its partner's place."""
     num_envs: int = 128
-    """Episodes in each round, played as one batch."""
+    """Episodes in each of the experts' rounds, played as one batch."""
     rounds: int = 40
     """Rounds in which the experts play and learn."""
     warmup_rounds: int = 6
@@ -73,9 +73,9 @@ class ExpertSettings(Td3Settings):
     updates: int = 100
     """Updates of the experts in each round."""
     batch_size: int = 256
-    """Transitions in each update."""
+    """Transitions in each of the experts' updates."""
     noise_scale: float = 0.2
-    """The deviation of the exploration noise on continuous actions."""
+    """The standard deviation of the experts' exploration noise on continuous actions."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,21 +97,21 @@ class TeacherSettings(Td3Settings):
     hidden: tuple[int, ...] = (64, 64)
     """Widths of the teacher's hidden layers."""
     gamma: float = 0.8
-    """The discount of the teacher's own rewards."""
+    """The discount factor of the teacher's own rewards."""
     updates: int = 30
     """The teacher's updates after each round."""
     critic_first: int = 200
-    """Updates of the teacher's critics before its actors follow them."""
+    """Updates of the teacher's critics before its actors start to learn."""
     batch_size: int = 32
-    """Whole rounds (hmat), or steps of all sessions (lectr), in each update."""
+    """Whole rounds (hmat), or steps of all sessions (lectr), in each of the teacher's updates."""
     lr: float = 1e-3
-    """Adam's learning rate for the critics."""
+    """Adam's learning rate for the teacher's critics."""
     actor_lr: float = 3e-4
-    """Adam's learning rate for the actors."""
+    """Adam's learning rate for the teacher's actors."""
     noise_scale: float = 0.3
-    """The deviation of the exploration noise on continuous actions."""
+    """The standard deviation of the teacher's exploration noise on continuous actions."""
     epsilon: float = 0.3
-    """The share of exploring actions that are random."""
+    """The share of the teacher's exploring actions that are random."""
     shuffle_rewards: bool = False
     """Shuffle the rewards within each batch: a control, which shows what the teacher does with no signal."""
 
@@ -129,11 +129,12 @@ class SearchSettings(Checked):
     _prefix = "search."
 
     deviation: float = 0.1
-    """The deviation of the noise that each session adds to the linear teacher's weights."""
+    """The standard deviation of the evolution strategy's noise on the linear teacher's weights."""
     lr: float = 0.1
     """The step size of the evolution strategy, in its first generation."""
     halving: int = 20
-    """Generations after which that step size has halved. It falls as 1 / (1 + generations / this)."""
+    """Generations after which the evolution strategy's step size has halved. It falls as 1 / (1 + generations /
+    this)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,13 +148,13 @@ class TeachingSettings(ReplayPart, BaseSettings):
     instead_of: ClassVar = {"encoder": "Its networks read flat vectors. Have the game give them, or use maddpg."}
 
     steps: int = 192_000
-    """Environment steps with advice, summed over the sessions. Experts' steps and evaluations do not count."""
+    """Environment steps with advice, summed over the teaching sessions. Experts' steps and evaluations do not count."""
     num_envs: int = 32
-    """Sessions that run side by side, each with a team of its own, in one batch."""
+    """Teaching sessions that run side by side in one batch, each with a team of its own."""
     rounds: int = 24
-    """Rounds in a session."""
+    """Rounds in a teaching session. In each, a team plays, learns and is evaluated."""
     warmup_rounds: int = 2
-    """The first rounds of a session, in which a fresh student acts at random."""
+    """The first rounds of a teaching session, in which a fresh student acts at random."""
     judged_episodes: int = 4
     """Greedy episodes without advice that measure each team in each round, all from the same seeds."""
     expert_run: Path | None = None
@@ -171,7 +172,7 @@ class TeachingSettings(ReplayPart, BaseSettings):
     time_limit: int | None = None
     """Steps after which an episode is cut off. Left out: the game's own max_cycles."""
     value_range: tuple[float, float] = (-20.0, 0.0)
-    """The critics' values that the teacher sees as −1 and 1. Its width is also the critics' scale."""
+    """The critics' values that are scaled to −1 and 1 in the teacher's input. Its width also scales the critics."""
     task: Td3Settings = field(default_factory=Td3Settings)
     expert: ExpertSettings = field(default_factory=ExpertSettings)
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
