@@ -20,13 +20,17 @@ class Command(NamedTuple):
 _TORCH_OUT_OF_MEMORY = ("can't allocate memory", "out of memory")  # On a CPU, and on a GPU.
 
 COMMANDS = {
-    "demo": Command("Record, train and compare, all in one command.", "agent_client.cli.commands:Demo"),
+    "demo": Command(
+        "Train with and without demonstrations, through the death of a server.", "agent_client.cli.commands:Demo"
+    ),
     "record": Command("Record demonstrations.", "agent_client.demos.commands:RecordCommand"),
     "demos": Command(
         "Inspect or convert demonstrations.",
         {
             "info": Command("Say what demonstrations hold.", "agent_client.demos.commands:InfoCommand"),
-            "convert": Command("Write them in another format.", "agent_client.demos.commands:ConvertCommand"),
+            "convert": Command(
+                "Write demonstrations of any format as a Minari dataset.", "agent_client.demos.commands:ConvertCommand"
+            ),
         },
     ),
     "train": Command("Train an agent.", "agent_client.cli.training:train"),

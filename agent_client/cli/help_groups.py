@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import tyro
 
-_COMMON = ("env", "env_args", "imports", "server", "steps", "seed", "run_dir", "num_envs", "demos", "device")
+_COMMON = ("env", "env_args", "imports", "server", "steps", "seed", "run_dir", "num_envs", "demos", "device", "threads")
 _GROUPS = {
     "environment": ("wrappers", "batched", "reward_weights", "signed_log_reward", "schedule"),
     "evaluation and logging": (

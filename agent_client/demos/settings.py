@@ -16,8 +16,8 @@ class ReadingSettings(Checked):
     demos_subset: int | None = None
     """Use only this many demonstrated episodes, drawn with --seed."""
     demos_end: Literal["auto", "terminated", "truncated"] = "auto"
-    """How demonstrated episodes ended, in formats that do not say. auto: truncated at the time limit, else
-    terminated."""
+    """How demonstrated episodes ended, if their format does not say.
+    auto: truncated at the time limit, else terminated."""
     demos_action_table: Literal["auto", "game", "replay"] = "auto"
     """How Dota .obs files number their attacks: 8 to 10 (game) or 9 to 11 (replay)."""
     demos_columns: tuple[str, ...] = field(default=(), metadata={ALSO_FROM: columns_as_text})

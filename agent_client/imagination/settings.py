@@ -38,8 +38,8 @@ class ImaginationSettings(Checked):
     replay_size: int = 10_000
     """Steps that the replay of imagined rollouts holds."""
     max_error: float | None = None
-    """Pause imagination while the model's error is above this. Predicting no change scores 1. Left out: 0.5, or 0.1 for
-    the linear model."""
+    """Pause imagination while the model's error is above this. Predicting no change scores 1.
+    Left out: 0.5, or 0.1 for the linear model."""
     patience: int = 20
     """With the linear model, end imagination when the mean return has set no record for this many episodes."""
 
@@ -59,8 +59,7 @@ class DynamicsSettings(Checked):
     _prefix = "dynamics."
 
     model: Literal["ensemble", "linear"] = "ensemble"
-    """The dynamics model: networks fitted to the whole replay; or a time-varying linear model of the newest
-    episodes."""
+    """The dynamics model: networks fitted to the replay, or a time-varying linear model of the newest episodes."""
     members: int = 4
     """Networks in the dynamics ensemble."""
     hidden: tuple[int, ...] = (64, 64)

@@ -22,13 +22,12 @@ class AdviceSettings:
     scale: float = 10.0
     """The size of the advice: the potential of a demonstrated action in a demonstrated state."""
     weight: tuple[float, ...] = (5.0,)
-    """w in the similarity exp(-½ Σ w (s - z)²) of a state s to a demonstrated z: one number, or one for each column. 0
-    ignores a column."""
+    """w in the similarity exp(-½ Σ w (s - z)²) of a state s to a demonstrated z.
+    One number, or one for each column. 0 ignores a column."""
     standardise: bool = True
     """Measure each column in the demonstrations' standard deviations. A constant column keeps its units."""
     merge: Literal["all", "filter", "sample", "kmeans"] = "all"
-    """Keep all demonstrated state-action pairs, or thin them: drop near-duplicates, draw a sample, or take cluster
-    centres."""
+    """Keep all demonstrated state-action pairs, or thin them by dropping near-duplicates, sampling or clustering."""
     size: int = 2000
     """State-action pairs that --advice.merge sample or kmeans keeps."""
     similarity: float = 0.96

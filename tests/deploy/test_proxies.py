@@ -21,7 +21,7 @@ import psutil
 import pytest
 
 import agent_client
-import tests.envs.deploy  # noqa: F401
+import tests.envs.heavy  # noqa: F401
 from agent_client import Connection, EpisodeLost, LimitError, PlayerMissing, ServerUnavailable
 from agent_client.remote import dialer
 from env_service.wire.stream import SERVICE

@@ -12,7 +12,7 @@ import numpy as np
 import pettingzoo
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from tests.envs.crowd import Relay
+from tests.envs.changing_agents import Relay
 from tests.envs.faults import Walk
 
 

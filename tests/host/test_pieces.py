@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 
-import tests.envs.spread  # noqa: F401
+import tests.envs.slow  # noqa: F401
 from agent_client.errors import InputError
 from agent_client.remote import requests
 from agent_client.remote.stats import RemoteStats

@@ -24,7 +24,7 @@ GAMES = {
 
 @pytest.fixture(scope="module")
 def second_server():
-    with LocalServer("--import", "tests.envs.proof", "--allow-attr", "*") as running:
+    with LocalServer("--import", "tests.envs.api_corners", "--allow-attr", "*") as running:
         yield running.address
 
 

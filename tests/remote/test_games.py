@@ -6,7 +6,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 
 import agent_client
 import env_service.games  # noqa: F401
-import tests.envs.crowd  # noqa: F401
+import tests.envs.changing_agents  # noqa: F401
 from agent_client import EpisodeLost, InputError
 from tests.support.exact_equality import assert_same
 from tests.support.servers import kill_workers

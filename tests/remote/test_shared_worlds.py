@@ -10,7 +10,7 @@ import pytest
 
 import agent_client
 import env_service.games  # noqa: F401
-import tests.envs.crowd  # noqa: F401
+import tests.envs.changing_agents  # noqa: F401
 from agent_client import EpisodeLost, InputError, PlayerMissing, SnapshotError
 from tests.support.exact_equality import assert_same
 from tests.support.servers import eventually, holder, kill, kill_workers, metric

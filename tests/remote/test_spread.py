@@ -9,7 +9,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import agent_client
-import tests.envs.spread  # noqa: F401
+import tests.envs.slow  # noqa: F401
 from agent_client import Connection, EnvironmentCrashed, InputError
 from env_service.host.spread.planner import parts_for
 from tests.support.servers import eventually, metric, running

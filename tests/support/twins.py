@@ -10,10 +10,10 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import agent_client
 import env_service.games
-import tests.envs.proof
+import tests.envs.api_corners
 from tests.support.exact_equality import assert_same
 
-for module in (ale_py, env_service.games, tests.envs.proof):
+for module in (ale_py, env_service.games, tests.envs.api_corners):
     gymnasium.register_envs(module)
 
 

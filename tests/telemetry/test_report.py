@@ -65,6 +65,16 @@ def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path):
     assert 'id="band-0"' in (tmp_path / "new" / "r.html").read_text()
 
 
+def test_each_rise_in_a_runs_recoveries_is_marked_on_its_own_curve(tmp_path):
+    counts = [{"kind": "statistics", "step": 50 * k, "recoveries": count} for k, count in enumerate([0, 1, 1, 3])]
+    calm, killed = run_folder(tmp_path / "a", [0, 1, 2]), run_folder(tmp_path / "b", [0, 1, 2], counts, lr=1)
+    write_report([calm, killed], tmp_path / "both.html")
+    write_report([calm], tmp_path / "calm.html")
+    assert re.findall(r'id="recovery-(\d)"', (tmp_path / "both.html").read_text()) == ["1", "1"]
+    assert "|server lost|" in Page(tmp_path / "both.html").text
+    assert "lost" not in Page(tmp_path / "calm.html").text
+
+
 def test_a_line_still_being_written_is_skipped_and_a_damaged_one_is_named(tmp_path):
     run = run_folder(tmp_path / "r", [1, 2])
     with (run / "log.jsonl").open("a") as log:

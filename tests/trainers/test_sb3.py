@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import agent_client
 from agent_client.sb3 import make_atari_env, make_vec_env
-from tests.envs import spread, trainers  # noqa: F401
+from tests.envs import slow, trainers  # noqa: F401
 from tests.support.exact_equality import assert_same
 from tests.support.servers import kill, kill_workers
 

@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 
 PYTHONS = {"oldest": ROOT / ".venv-oldest/bin/python", "newest": ROOT / ".venv/bin/python"}
 CLIENT = "oldest" if Path(sys.prefix).name == ".venv-oldest" else "newest"
-MODULES = ["tests.envs.proof", "tests.envs.faults", "tests.envs.trainers", "tests.versions.envs"]
+MODULES = ["tests.envs.api_corners", "tests.envs.faults", "tests.envs.trainers", "tests.versions.envs"]
 
 
 def serve(versions):

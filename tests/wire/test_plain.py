@@ -16,7 +16,7 @@ from env_service.wire.errors import EncodeError, ProtocolError
 from env_service.wire.plain import to_plain
 from env_service.wire.v1 import value_pb2 as pb
 from env_service.wire.values import decode_value, encode_value, parse
-from tests.envs.ordinary import Place, Score, Stage, rich_info
+from tests.envs.research_style import Place, Score, Stage, rich_info
 from tests.support import strategies
 from tests.support.exact_equality import assert_same
 

@@ -39,8 +39,7 @@ class ContinuousSettings(EncoderPart, ActorsPart, ReplayPart, SchedulePart, Shap
     updates_per_step: float = 0.5
     """Updates on real transitions for each environment step: the update-to-data ratio."""
     learning_starts: int = 1_000
-    """Environment steps to collect before the first update on them. Their actions are random, unless the policy is
-    pretrained."""
+    """Environment steps to collect before the first update on them. They are random, unless after pretraining."""
     tau: float = 0.02
     """The soft update rate of the target networks."""
     noise: Literal["gaussian", "ou"] = "ou"

@@ -56,8 +56,8 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     epsilon_steps: int = 10_000
     """Steps over which epsilon is annealed."""
     epsilon_hold: float = 8.0
-    """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh. Above 1, the
-    share of random steps is below epsilon early in an episode."""
+    """The mean number of steps for which a random action is repeated. With 1, each is drawn afresh.
+    Above 1, the share of random steps is below epsilon early in an episode."""
     demo_use: Literal["replay", "advice", "both"] = "replay"
     """Replay demonstrations, with the margin loss and pretraining; take action advice from them; or both."""
     demo_epsilon: float = 0.03

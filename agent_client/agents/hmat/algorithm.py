@@ -6,7 +6,7 @@ from torch import Tensor
 
 from agent_client.agents.hmat.sessions import HmatSessions
 from agent_client.agents.hmat.settings import HmatSettings
-from agent_client.agents.hmat.teachers import AreaSessions, GameSessions, TrialSessions
+from agent_client.agents.hmat.teachers import GameSessions, HmatAreaSessions, TrialSessions
 from agent_client.agents.hmat.view import goal_columns, view_size
 from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
@@ -19,7 +19,7 @@ from agent_client.agents.teaching.search import LinearTeacher
 
 _SESSIONS: dict[str, type[HmatSessions]] = {
     "game": GameSessions,
-    "area": AreaSessions,
+    "area": HmatAreaSessions,
     "gain": TrialSessions,
     "return": TrialSessions,
 }

@@ -51,8 +51,9 @@ class HmatSettings(TeachingSettings):
     kept_episodes: int = 2
     """Unadvised greedy episodes of each round that join the student's replay."""
     teacher_reward: Literal["game", "area", "return", "gain"] = "game"
-    """What the teacher earns: the game's reward for each decision; the area under its student's learning curve, by
-    evolution strategies; a temporary student's return after one advised episode; or that student's gain in return."""
+    """What the teacher earns. game: the game's reward for each decision.
+    area: the area under its student's learning curve, by evolution strategies.
+    return: a temporary student's return after one advised episode. gain: that student's gain in return."""
     shrinkage: float = 0.1
     """With --teacher-reward game, the weight of a penalty on the advised sub-goal's squared length."""
     return_range: tuple[float, float] = (-20.0, -8.0)

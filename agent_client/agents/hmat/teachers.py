@@ -76,7 +76,7 @@ class TrialSessions(_Td3Sessions):
         return self.entries(pending, rewards, corrected.vector(), terminal)
 
 
-class AreaSessions(HmatSessions):
+class HmatAreaSessions(HmatSessions):
     """`area`: a linear teacher corrects g*, and earns its student's unadvised return in each round."""
 
     def learned_action(self, view: View, rng: np.random.Generator) -> Array:

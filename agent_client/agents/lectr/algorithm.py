@@ -5,7 +5,7 @@ import numpy as np
 from agent_client.agents.lectr.advisers import Advisers
 from agent_client.agents.lectr.sessions import LectrSessions
 from agent_client.agents.lectr.settings import LectrSettings
-from agent_client.agents.lectr.teachers import AreaSessions, ValueSessions
+from agent_client.agents.lectr.teachers import LectrAreaSessions, ValueSessions
 from agent_client.agents.task import Envs
 from agent_client.agents.teaching.algorithm import Teaching
 from agent_client.agents.teaching.controls import Controls
@@ -23,5 +23,5 @@ class Lectr(Teaching[LectrSettings]):
         return Advisers(self.settings, controls)
 
     def make_rounds(self, envs: Envs, policy: TeachingPolicy, rng: np.random.Generator) -> LectrSessions:
-        sessions = AreaSessions if self.settings.searches else ValueSessions
+        sessions = LectrAreaSessions if self.settings.searches else ValueSessions
         return sessions(self.settings, policy, envs, self.make_envs, rng)

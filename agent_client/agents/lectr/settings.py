@@ -24,8 +24,9 @@ class LectrSettings(MasksPart, TeachingSettings):
     student_updates: int = 1
     """Updates of both agents' own policies after each decision."""
     teacher_reward: Literal["gain", "threshold", "area"] = "gain"
-    """What the advisers earn: each step's gain in the agents' value estimates; as in the paper, 1 for each advised
-    agent whose estimate is above a threshold; or the area under the team's learning curve."""
+    """What the advisers earn. gain: each step's gain in the agents' value estimates.
+    threshold: as in the paper, 1 for each advised agent whose estimate is above a threshold.
+    area: the area under the team's learning curve."""
     threshold_quantile: float = 0.5
     """The threshold of --teacher-reward threshold, as a quantile of the values in a first session without advice."""
     task_reward_weight: float = 0.0

@@ -101,7 +101,7 @@ class ValueSessions(LectrSessions):
             self._pending = []
 
 
-class AreaSessions(LectrSessions):
+class LectrAreaSessions(LectrSessions):
     """`area`: a linear asker and adviser, the same in both directions, earn the team's unadvised return in each round.
 
     They see the student's observation and the rounds left. Their outputs are whether to ask, whether to offer, and a

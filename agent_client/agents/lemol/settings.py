@@ -28,13 +28,13 @@ class LemolSettings(TeamSettings):
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
     forecaster: Literal["full", "ablated", "clock", "cloning", "untrained", "oracle", "policy-oracle"] = "full"
     """What forecasts the opponent's action. full: the opponent model. ablated: it without memory of past episodes.
-    clock: it with the episode's number for that memory. cloning: an MLP. untrained: the model untrained. oracle: the
-    true action. policy-oracle: the true probabilities."""
+    clock: it with the episode's number for that memory. cloning: an MLP. untrained: the model untrained.
+    oracle: the true action. policy-oracle: the true probabilities."""
     oracle_accuracy: float = 1.0
     """With --forecaster oracle, the share of steps in which the forecast is the true action."""
     response: Literal["payoffs", "input"] = "payoffs"
-    """How our actor uses the forecast: to weight its estimated payoffs; or as an input, as in the paper and for Box
-    actions."""
+    """How our actor uses the forecast: to weight its estimated payoffs, or as an input, as in the paper.
+    With Box actions it is always an input."""
     temperature: float = 0.03
     """With --response payoffs, the temperature of the softmax over estimated payoffs, in units of reward."""
     opponent_model: Path | None = None

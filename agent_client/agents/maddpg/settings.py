@@ -38,8 +38,8 @@ class TeamSettings(EncoderPart, MasksPart, ReplayPart, SchedulePart, ShapingPart
     turn_timeout: float = 600.0
     """Seconds that a shared world waits for a player, which may be evaluating or training a model."""
     variant: Literal["centralised", "decentralised"] | None = None
-    """Whether the critic of --seat, or every critic, sees the others' observations. Left out: centralised, unless in a
-    --world."""
+    """Whether the critic of --seat, or every critic, sees the others' observations.
+    Left out: centralised, unless in a --world."""
     gamma: float = 0.95
     """The discount factor of future rewards."""
     hidden: tuple[int, ...] = (64, 64)

@@ -17,8 +17,7 @@ class NafSettings(ContinuousSettings):
     n_step: int = 1
     """The n of n-step returns: rewards summed before a target bootstraps."""
     noise: Literal["gaussian", "ou", "precision"] = "gaussian"  # type: ignore[assignment]
-    """Exploration noise: independent; Ornstein–Uhlenbeck; or shaped by Q's precision matrix, so wide where Q is
-    flat."""
+    """Exploration noise: independent, Ornstein–Uhlenbeck, or shaped by Q's precision (wide where Q is flat)."""
     noise_scale: float = 0.5
     """The initial σ of the exploration noise, for actions scaled to run from −1 to 1."""
     noise_cap: float = 0.5

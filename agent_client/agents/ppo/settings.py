@@ -42,8 +42,8 @@ class PpoSettings(EncoderPart, MasksPart, RolloutPart, ShapingPart, DemoPart, Gy
     clip: float = 0.2
     """The clip range: how far from 1 the probability ratio may go before the objective stops rewarding it."""
     max_kl: float | None = None
-    """End a rollout's updates once the KL divergence from its policy passes this. Left out: no limit, or 0.02 with
-    demonstrations."""
+    """End a rollout's updates once the KL divergence from its policy passes this.
+    Left out: no limit, or 0.02 with demonstrations."""
     value_weight: float = 0.5
     """The weight of the critic's squared error, which is in standard deviations of the returns."""
     entropy_weight: float = 0.01
@@ -51,8 +51,8 @@ class PpoSettings(EncoderPart, MasksPart, RolloutPart, ShapingPart, DemoPart, Gy
     box_entropy_weight: float = 0.0
     """The weight of the entropy bonus for Box actions."""
     initial_std: float | None = None
-    """The initial standard deviation of Box actions, in halves of their range. Left out: 1, or 0.2 with
-    demonstrations."""
+    """The initial standard deviation of Box actions, in halves of their range.
+    Left out: 1, or 0.2 with demonstrations."""
     max_grad_norm: float = 0.5
     """Gradients are clipped to this norm."""
     clone_updates: int = 2_000

@@ -133,8 +133,8 @@ class SearchSettings(Checked):
     lr: float = 0.1
     """The step size of the evolution strategy, in its first generation."""
     halving: int = 20
-    """Generations after which the evolution strategy's step size has halved. It falls as 1 / (1 + generations /
-    this)."""
+    """Generations after which the evolution strategy's step size has halved.
+    It falls as 1 / (1 + generations / this)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -182,8 +182,8 @@ class TeachingSettings(ReplayPart, BaseSettings):
     student_imitation: float = 0.3
     """The weight with which a student's actor also copies advice. With 0, advice is only off-policy data."""
     advice: Literal["learned", "none", "random", "constant", "expert", "scripted"] = "learned"
-    """Learn a teacher; or, for comparison, give no advice, random advice, always the same advice, or what the teacher
-    or the game's script would do in the student's place."""
+    """Learn a teacher, or use a baseline: no advice, random advice, or always the same advice.
+    Two more baselines advise what the teacher, or the game's script, would do in the student's place."""
     advice_share: float = 1.0
     """The share of decisions on which random, constant, expert or scripted advice is given."""
     replay_size: int = 20_000

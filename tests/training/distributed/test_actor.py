@@ -108,7 +108,7 @@ def test_an_actor_refuses_what_it_cannot_use(start_learner, server, monkeypatch,
 
 
 def test_an_actor_imports_no_wrapper_at_the_learners_word(start_learner, start_server):
-    name = "tests.envs.ordinary:Doubled"
+    name = "tests.envs.research_style:Doubled"
     learner = start_learner(server=start_server("--allow-wrapper", name).address, wrappers=(name,))
     with pytest.raises(InputError, match="does not import at a learner's word"):
         play_for(ActorSettings(learner=learner.address))

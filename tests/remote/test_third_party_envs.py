@@ -17,7 +17,7 @@ from env_service.common.local_server import LocalServer
 from env_service.host.permissions import ClientPermissions
 from env_service.host.wrappers import Wrappers, wrapped
 from env_service.wire.v1 import environment_pb2 as pb
-from tests.envs.ordinary import Doubled
+from tests.envs.research_style import Doubled
 from tests.support.exact_equality import assert_same
 from tests.support.twins import Twins
 
@@ -161,5 +161,5 @@ def test_the_owner_is_refused_nothing():
     owner = ClientPermissions(unrestricted=True)
     owner.check_attribute("_elapsed_steps", write=True)
     owner.check_make_arguments({"xml_file": "./ant.xml", "render_mode": "human", "game": "pong"}, "ale_py")
-    wraps = Wrappers(owner).admit([pb.Wrapper(name="tests.envs.ordinary:Doubled"), pb.Wrapper(name="Autoreset")])
+    wraps = Wrappers(owner).admit([pb.Wrapper(name="tests.envs.research_style:Doubled"), pb.Wrapper(name="Autoreset")])
     assert isinstance(wrapped(gymnasium.make("Pendulum-v1"), wraps).env, Doubled)

@@ -145,7 +145,7 @@ def test_recorded_actions_beyond_the_box_load_at_its_bounds(server, tmp_path):
 def test_a_run_folder_cannot_have_its_own_code_imported(small, start_server, tmp_path, monkeypatch, named):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "run").mkdir()
-    (tmp_path / "run/own.py").write_text("from tests.envs.ordinary import Doubled\n")
+    (tmp_path / "run/own.py").write_text("from tests.envs.research_style import Doubled\n")
     server = start_server("--import", "run.own", "--allow-wrapper", "run.own:Doubled").address
     settings = small(server=server, run_dir=tmp_path / "elsewhere", steps=3, **named)
     train(settings)
