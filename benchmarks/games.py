@@ -75,8 +75,9 @@ def scores():
     score_single("stepwire/Lane-v0", "retreats at 15%", partial(lane, hurt=0.15))
     for reward, player in itertools.product(("dense", "sparse"), (random, scripted_policy, full_force)):
         score_single("stepwire/Reach-v0", player.__name__, player, reward=reward)
-    for players in itertools.product((random, scripted_policy), repeat=2):
-        score_parallel("stepwire/KeepAway-v0", players)
+    for env_id in ("stepwire/KeepAway-v0", "stepwire/Tag-v0"):
+        for players in itertools.product((random, scripted_policy), repeat=2):
+            score_parallel(env_id, players)
     for boxes, partner in itertools.product((1, 2), (random, wanderer, scripted_policy)):
         score_parallel("stepwire/BoxPush-v0", (scripted_policy, partner), boxes=boxes)
 
