@@ -68,7 +68,7 @@ class BaseEnvSettings(Checked):
     env_args: tuple[str, ...] = field(default=(), metadata={ALSO_FROM: arguments_as_text})
     """The environment's arguments, as NAME=VALUE: is_slippery=false map_name=8x8."""
     imports: Imports = ()
-    """Modules, or MODULE:FUNCTION, that register environments or algorithms. A named server needs its own --import."""
+    """Modules, or MODULE:FUNCTION, that register environments or algorithms. A --server needs its own --import."""
     server: str | None = field(default=None, metadata={ALSO_FROM: _addresses_as_text})
     """Addresses as HOST:PORT, separated by commas. Left out: $STEPWIRE_SERVER, else a private server."""
     connection: Annotated[Connection, tyro.conf.arg(name="")] = field(default_factory=Connection)

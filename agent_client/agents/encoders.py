@@ -333,7 +333,8 @@ def _factory_named(name: str) -> EncoderFactory:
     if ":" not in name and name not in installed.names:
         known = [*BUILT_IN, *_registered, *sorted(installed.names)]
         raise InputError(
-            f"There is no encoder {name!r}.{did_you_mean(name, known)} Give MODULE:NAME, or one of {', '.join(known)}."
+            f"There is no encoder {name!r}.{did_you_mean(name, known)} Give MODULE:NAME, or one of {', '.join(known)}, "
+            "or --import the module that registers it."
         )
     try:
         factory: EncoderFactory = pkgutil.resolve_name(name) if ":" in name else installed[name].load()

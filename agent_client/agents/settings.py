@@ -159,7 +159,7 @@ class GymnasiumPart(Part):
     wrappers: tuple[str, ...] = field(default=(), metadata={ALSO_FROM: wrappers_as_text})
     """Wrappers that the server applies, innermost first: AtariPreprocessing 'FrameStackObservation(stack_size=4)'."""
     batched: bool = False
-    """Use the environment's own batched form, which the built-in games have. It must support masked resets."""
+    """Use the environment's own batched form, which the built-in games have. Its reset must take a reset_mask."""
     reward_weights: tuple[float, ...] = ()
     """For a vector reward: a weight for each objective. Their weighted sum is learned and logged. Left out: all 1."""
 
@@ -252,7 +252,7 @@ class ActorsPart(Part):
     actors: int = 0
     """Actor processes to start, each playing --num-envs environments, while this process only learns."""
     synchronous: bool = False
-    """Make an actor that fetches weights wait until all that it sent has been learned from."""
+    """An actor waits for weights that have learned from all that it sent. With one actor, a run repeats exactly."""
     weights_every: int = 256
     """An actor's steps between fetches of the weights. With 0 it fetches after each episode."""
     queue_size: int = 1_024

@@ -6,7 +6,7 @@ the settings in which all other fields are suppressed.
 
 from collections.abc import Collection
 from dataclasses import field, fields, is_dataclass, make_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import tyro
 
@@ -66,8 +66,11 @@ def _group_of(name: str, settings: Any) -> str:
 def _only(settings: Any, names: Collection[str]) -> Any:
     hidden = [item.name for item in fields(settings) if item.name not in names]
     suppressed = [(name, Annotated[int, tyro.conf.Suppress], field(default=0)) for name in hidden]
+    types, quiet = get_type_hints(type(settings), include_extras=True), tyro.conf.arg(help_behavior_hint="")
+    unset = [name for name in names if getattr(settings, name) in (None, (), "")]  # Their help says what that means.
+    unhinted = [(name, Annotated[types[name], quiet], field(default=getattr(settings, name))) for name in unset]
     kind = make_dataclass(
-        "Group", suppressed, bases=(type(settings),), frozen=True, kw_only=True, namespace={"__doc__": " "}
+        "Group", suppressed + unhinted, bases=(type(settings),), frozen=True, kw_only=True, namespace={"__doc__": " "}
     )
     group: Any = object.__new__(kind)  # The settings have been checked already.
     vars(group).update({name: getattr(settings, name) for name in names})

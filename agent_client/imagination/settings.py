@@ -32,7 +32,7 @@ class ImaginationSettings(Checked):
     length: int = 20
     """Steps in each imagined rollout."""
     noise_scale: float | None = 1.0
-    """The σ of the exploration noise in imagined rollouts. With None, that of the real steps."""
+    """The σ of the exploration noise in imagined rollouts. None uses the real steps' σ."""
     updates: int = 9
     """Updates on imagined steps after each update on real ones."""
     replay_size: int = 10_000

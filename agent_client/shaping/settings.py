@@ -17,7 +17,7 @@ def as_paths(given: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class AdviceSettings:
-    """Action advice: Φ(s, a) = K · the greatest similarity of s to a state where a was demonstrated."""
+    """For --demo-use advice or both: Φ(s, a) = K · the greatest similarity of s to a state where a was demonstrated."""
 
     scale: float = 10.0
     """The size of the advice: the potential of a demonstrated action in a demonstrated state."""

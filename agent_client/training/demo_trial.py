@@ -50,10 +50,11 @@ class Trial:
         room = math.inf if self.ceiling is None else (self.ceiling - self.random) / 2
         return _exceeds(self.demonstrated, self.random + min(self.deviation, room))
 
-    def report(self) -> None:
+    def report(self, cut_at: int | None) -> None:
+        cut = "" if cut_at is None else f", in episodes cut at {cut_at:,}"
         scores = (
             f"The demonstrations score {self.demonstrated:.4g}, and random play {self.random:.4g} ± "
-            f"{self.deviation:.3g} ({self.steps:,} steps)"
+            f"{self.deviation:.3g} ({self.steps:,} steps{cut})"
         )
         if self.passed:
             _log.info("%s.", scores)
@@ -99,7 +100,7 @@ def hold_trial(envs: Envs, whole: Sequence[Episode], settings: DemoPart, rng: np
         return None
     ceiling = best if np.count_nonzero(scores == best) > 1 and not _exceeds(max(returns), best) else None
     trial = Trial(fmean(returns), fmean(scores), float(scores.std(ddof=1)), int(played.lengths.sum()), ceiling)
-    trial.report()
+    trial.report(cut_at=limit if played.lengths.max() >= limit else None)
     return trial
 
 

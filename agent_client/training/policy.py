@@ -54,8 +54,18 @@ def read_trained(run_dir: str | Path, best: bool, adjust: Callable[[BaseSettings
     task = Task.from_state(saved["task"])
     with algorithm.seeded(0):  # The caller's draws are not ours to use up.
         policy = algorithm.make_policy(task)
-    policy.load_state_dict(saved["policy"])
+    load_weights(policy, saved, Path(run_dir))
     return Trained(algorithm, task, policy, saved["progress"]["steps"])
+
+
+def load_weights(policy: Policy, saved: State, run_dir: Path) -> None:
+    try:
+        policy.load_state_dict(saved["policy"])
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights in {run_dir} do not fit the network that its settings build now. Install or --import the "
+            f"encoder and the algorithm as they were when it was trained. {' '.join(str(error).split())}"
+        ) from None
 
 
 class LoadedPolicy:

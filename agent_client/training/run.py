@@ -32,7 +32,7 @@ from agent_client.training.distributed.settings import Listen
 from agent_client.training.distributed.source import ActorSource
 from agent_client.training.evaluation import Scores, evaluate, width_for
 from agent_client.training.novelties import learns_anew, novelties
-from agent_client.training.policy import read_policy
+from agent_client.training.policy import load_weights, read_policy
 from agent_client.training.progress import Progress
 from agent_client.training.rollouts import RolloutCollector
 from agent_client.training.run_folder import RunFolder
@@ -94,7 +94,7 @@ class Run:
             self.learner: Any = self.algorithm.make_learner(self.task, self.policy, learning)
             self.rewards = Rewards(settings, self.task)
             if saved:
-                self.policy.load_state_dict(saved["policy"])
+                load_weights(self.policy, saved, folder.path)
                 self.learner.load_state_dict(saved["learner"])
                 self.rewards.load_state_dict(saved["rewards"])
             else:

@@ -149,7 +149,10 @@ class Catalog:
         elif (package := _PACKAGES.get(name.partition("/")[0])) and package.replace("-", "_") not in sys.modules:
             remedy = f" Run `pip install {package}` where the server runs."
         elif self.permissions.unrestricted:
-            remedy = ' First import the module that registers it, or name that module: as "module:Id", or in --import.'
+            remedy = (
+                ' First import the module that registers it, or name that module: as "module:Id", or in --import.'
+                " For an external game, name a server that has its --games."
+            )
         else:
             remedy = " `env-service list` shows what it offers; --import, --games and --allow add to that."
         if not game_registry.IS_PETTINGZOOS and "/" in name:

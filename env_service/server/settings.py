@@ -49,7 +49,7 @@ class Serve:
     """Run every environment in real time, at this many frames a second."""
     workers: Annotated[int | None, arg(metavar="N", help_behavior_hint="(default: 32, or one per CPU if more)")] = None
     """Most processes that one vector is spread over, when that pays. 1 never spreads."""
-    direct: bool = True
+    direct: Annotated[bool, arg(help="Serve over gRPC alone, with no direct channel.", help_behavior_hint="")] = True
     """Give clients on this machine a direct channel to their workers, once gRPC has opened their sessions."""
     max_sessions: int = 256
     """Most sessions at once."""

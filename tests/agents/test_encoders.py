@@ -157,6 +157,16 @@ def test_local_actors_get_an_encoder_that_was_registered_by_a_call(server, tmp_p
     assert agent_client.train(DqnSettings(**brief, encoder="called")).steps >= 64
 
 
+def test_a_run_whose_encoder_has_changed_is_refused_with_the_remedy(brief, tmp_path, monkeypatch):
+    monkeypatch.setattr(encoders, "_registered", {})
+    register_encoder("own", Dropping)
+    agent_client.train(DqnSettings(**brief | {"run_dir": tmp_path}, env="CartPole-v1", steps=16, encoder="own"))
+    encoders._registered["own"] = lambda space: nn.Linear(4, 3)
+    for load in (agent_client.load_policy, agent_client.resume):
+        with pytest.raises(InputError, match=r"do not fit the network.*as they were"):
+            load(tmp_path)
+
+
 def misdeclared(space) -> "nn.Module":
     return "text"
 

@@ -91,15 +91,18 @@ def test_a_missing_extra_says_which_line_to_run(monkeypatch, capsys, command):
 
 
 def test_the_demo_tells_its_whole_story(tmp_path, capsys):
-    assert cli("demo", "--run-dir", tmp_path, "--steps", 16, "--episodes", 2) == 0
+    assert cli("demo", "--run-dir", tmp_path, "--steps", 96, "--episodes", 2) == 0
     out, err = capsys.readouterr()
     assert "Killing the server" in err
+    assert re.search(r"to the kill, and went on: (un)?guided", out)  # In so short a run, the faster may have ended.
+    assert not json.loads((tmp_path / "guided/settings.json").read_text())["settings"]["batched"]
     assert "all 1,360 steps of 4 remote environments equalled local ones" in out
     scores = dict(re.findall(r"  (\w.*?) +(\d+\.\d+)\n", out))
     assert list(scores) == ["scripted demonstrator", "DQN with demonstrations", "DQN without demonstrations"]
     assert float(scores["scripted demonstrator"]) > float(scores["DQN without demonstrations"]) + 50
     page = (tmp_path / "report.html").read_text()
     assert all(label in page for label in ("dqn, demos from recording<", "dqn, no demos<", "scripted demonstrator"))
+    assert "server lost" in page
     with Image.open(tmp_path / "demo.gif") as video:
         assert (video.n_frames > 20, video.width) == (True, 3 * 390)
 
@@ -121,6 +124,7 @@ def test_help_has_the_common_flags_first_and_the_defaults_of_a_settings_file(tmp
     first, learning = capsys.readouterr().out.split("learning options")
     assert all(flag in first for flag in ("--env ", "--steps", "--demos ", "--server", "--seeds"))
     assert "0.125" in learning
+    assert "(default: None)" not in first.partition("--config")[0]
 
 
 @pytest.mark.parametrize("command", ["eval", "resume", "report"])

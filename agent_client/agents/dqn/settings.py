@@ -79,7 +79,7 @@ class DqnSettings(EncoderPart, MasksPart, RunSettings):
     q_filter: bool = True
     """After pretraining, imitate only those demonstrated steps that did as well as the agent expects to."""
     relative_advice: bool = True
-    """Scale each state's advice by that of its best action, so that it holds far from the demonstrations too."""
+    """Scale each state's action advice by its best action's, so that it holds far from the demonstrations too."""
     advice_fade_steps: int | None = None
     """Steps over which action advice is annealed to 0. Left out, it keeps its scale."""
     advice: AdviceSettings = field(default_factory=AdviceSettings)

@@ -18,7 +18,7 @@ class LectrSettings(MasksPart, TeachingSettings):
     rounds: int = 20
     """Rounds in a teaching session. A round has as many steps as the longest episode."""
     probes: int = 15
-    """Random joint actions on which the critics are evaluated for the advisers. Discrete actions use every one."""
+    """Random joint actions on which the advisers read the critics. Up to 1,024 Discrete ones are all read instead."""
     fixed_probes: bool = False
     """Draw the joint actions of --probes once, and not at each step."""
     student_updates: int = 1

@@ -27,9 +27,9 @@ class LemolSettings(TeamSettings):
     simplex: bool = True
     """Play a Box from 0 to 1 as a point of the simplex, by a softmax. Other Boxes are played by a tanh."""
     forecaster: Literal["full", "ablated", "clock", "cloning", "untrained", "oracle", "policy-oracle"] = "full"
-    """What forecasts the opponent's action. full: the opponent model. ablated: it without memory of past episodes.
-    clock: it with the episode's number for that memory. cloning: an MLP. untrained: the model untrained.
-    oracle: the true action. policy-oracle: the true probabilities."""
+    """What forecasts the opponent's action. full: the opponent model. untrained: that model, never trained.
+    ablated: the model without memory of past episodes. clock: the model with the episode's number as that memory.
+    cloning: an MLP. oracle: the true action. policy-oracle: the true probabilities."""
     oracle_accuracy: float = 1.0
     """With --forecaster oracle, the share of steps in which the forecast is the true action."""
     response: Literal["payoffs", "input"] = "payoffs"

@@ -26,7 +26,7 @@ def _lessons_as_text(given: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Td3Settings(Checked):
-    """One learner by TD3."""
+    """How each agent learns the task, by TD3."""
 
     _prefix = "task."
 
@@ -187,7 +187,7 @@ class TeachingSettings(ReplayPart, BaseSettings):
     advice_share: float = 1.0
     """The share of decisions on which random, constant, expert or scripted advice is given."""
     replay_size: int = 20_000
-    """Twice the entries of each replay. An entry is one step of all sessions, or one round for hmat's teacher."""
+    """States that each replay holds. A step of all sessions takes two, as does a round of hmat's teacher."""
     eval_every: int = 4_000
     """Steps between greedy evaluations of the first team."""
     checkpoint_every: int = 100_000

@@ -20,6 +20,7 @@ from agent_client.env_settings import EnvSettings
 from agent_client.errors import InputError
 from agent_client.remote.connection import Connection
 from agent_client.telemetry.digits import format_return
+from agent_client.telemetry.run_log import read_history
 from agent_client.training.run_folder import RunFolder
 from env_service.common.local_server import LocalServer
 
@@ -70,7 +71,8 @@ def run_demo(env: str, run_dir: Path | None, steps: int, episodes: int, seed: in
     from agent_client.telemetry.report import write_report
 
     write_report(runs.values(), report, {_SCRIPT: scores[_SCRIPT]})
-    print(f"\n{verdict}\n")
+    hit = [run.name for run in runs.values() if any(n for _, n in read_history(run).curve("statistics", "recoveries"))]
+    print(f"\n{verdict}\nTrainers that lost environments to the kill, and went on: {', '.join(hit) or 'none'}.\n")
     print(f"{env}: mean return over {episodes} greedy episodes on fresh seeds, after {steps:,} steps of training")
     for name, score in scores.items():
         print(f"  {name:<26} {format_return(score):>8}")
@@ -88,8 +90,8 @@ def _record(settings: EnvSettings, out: Path) -> None:
 
 def _training_flags(env: str, steps: int, seed: int) -> list[str]:
     flags = ["--env", env, "--steps", str(steps), "--seed", str(seed), "--eval-every", str(max(steps // 10, 1))]
-    flags += ["--pretrain-updates", str(min(DqnSettings.pretrain_updates, steps))]
-    return [*flags, "--batched"] if env.startswith("stepwire/") else flags  # The same games, several times faster.
+    # Not --batched: a batched form stays whole on one server, which the kill might miss.
+    return [*flags, "--pretrain-updates", str(min(DqnSettings.pretrain_updates, steps))]
 
 
 def _score_and_film(settings: EnvSettings, runs: dict[str, Path], episodes: int, video: Path) -> dict[str, float]:
