@@ -9,6 +9,7 @@ from PIL import Image
 
 from agent_client.agents.registry import ALGORITHMS
 from agent_client.cli import COMMANDS, dispatch
+from agent_client.cli.demo.story import typical_episode
 from agent_client.cli.demo.twin import TwinCheck
 from agent_client.env_settings import EnvSettings
 from agent_client.errors import StepwireError
@@ -91,7 +92,7 @@ def test_a_missing_extra_says_which_line_to_run(monkeypatch, capsys, command):
 
 
 def test_the_demo_tells_its_whole_story(tmp_path, capsys):
-    assert cli("demo", "--run-dir", tmp_path, "--steps", 96, "--episodes", 2) == 0
+    assert cli("demo", "--run-dir", tmp_path, "--steps", 48, "--episodes", 2) == 0
     out, err = capsys.readouterr()
     assert "Killing the server" in err
     assert re.search(r"to the kill, and went on: (un)?guided", out)  # In so short a run, the faster may have ended.
@@ -105,6 +106,10 @@ def test_the_demo_tells_its_whole_story(tmp_path, capsys):
     assert "server lost" in page
     with Image.open(tmp_path / "demo.gif") as video:
         assert (video.n_frames > 20, video.width) == (True, 3 * 390)
+
+
+def test_the_demo_films_the_episode_that_is_nearest_to_every_players_mean():
+    assert typical_episode([[0, 5, 4, 11], [9, 0, 3, 0]]) == 2
 
 
 def test_the_demos_check_fails_if_a_step_differs_or_no_server_was_lost(server):

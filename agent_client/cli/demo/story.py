@@ -3,13 +3,14 @@
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 from gymnasium.spaces import Discrete
 
 from agent_client.agents.dqn.settings import DqnSettings
@@ -63,13 +64,15 @@ def run_demo(env: str, run_dir: Path | None, steps: int, episodes: int, seed: in
             _log.info("%s", verdict := twin.verdict())
             with closing(on_survivor.make()) as game:
                 scripted = play(game, "expert", episodes=episodes, seed=_SCORING_SEED)
-                scores = {_SCRIPT: fmean(episode.total_reward or 0.0 for episode in scripted)}
+                returns = {_SCRIPT: [episode.total_reward or 0.0 for episode in scripted]}
             trainers.wait()
 
         _log.info("Scoring the best checkpoint of each agent, and filming")
-        scores |= _score_and_film(on_survivor, runs, episodes, video)
+        returns |= _score(on_survivor, runs, episodes)
+        _film(on_survivor, runs, _SCORING_SEED + typical_episode(returns.values()), video)
     from agent_client.telemetry.report import write_report
 
+    scores = {name: fmean(own) for name, own in returns.items()}
     write_report(runs.values(), report, {_SCRIPT: scores[_SCRIPT]})
     hit = [run.name for run in runs.values() if any(n for _, n in read_history(run).curve("statistics", "recoveries"))]
     print(f"\n{verdict}\nTrainers that lost environments to the kill, and went on: {', '.join(hit) or 'none'}.\n")
@@ -94,20 +97,26 @@ def _training_flags(env: str, steps: int, seed: int) -> list[str]:
     return [*flags, "--pretrain-updates", str(min(DqnSettings.pretrain_updates, steps))]
 
 
-def _score_and_film(settings: EnvSettings, runs: dict[str, Path], episodes: int, video: Path) -> dict[str, float]:
+def _score(settings: EnvSettings, runs: dict[str, Path], episodes: int) -> dict[str, list[float]]:
     """Imports torch, which is why it is left until the trainers are done."""
-    from agent_client.cli.demo.film import film_side_by_side
-    from agent_client.training.policy import load_policy
     from agent_client.training.scoring import score_run
 
-    film_side_by_side(
-        settings,
-        {_SCRIPT: None, **{name: load_policy(run, best=True) for name, run in runs.items()}},
-        _SCORING_SEED,
-        video,
-    )
     score = partial(score_run, best=True, server=settings.server, connection=settings.connection)
-    return {name: score(run, episodes, _SCORING_SEED)["mean_return"] for name, run in runs.items()}
+    return {name: score(run, episodes, _SCORING_SEED)["returns"] for name, run in runs.items()}
+
+
+def typical_episode(returns: Iterable[list[float]]) -> int:
+    """The one in which the players' returns lie nearest to their means."""
+    table = np.array(list(returns))
+    return int(np.abs(table - table.mean(axis=1, keepdims=True)).sum(axis=0).argmin())
+
+
+def _film(settings: EnvSettings, runs: dict[str, Path], seed: int, video: Path) -> None:
+    from agent_client.cli.demo.film import film_side_by_side
+    from agent_client.training.policy import load_policy
+
+    policies = {name: load_policy(run, best=True) for name, run in runs.items()}
+    film_side_by_side(settings, {_SCRIPT: None, **policies}, seed, video)
 
 
 @contextmanager
