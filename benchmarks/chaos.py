@@ -114,8 +114,10 @@ def strike(kind, replicas, rng, settle):
         return
     dead = []
     if kind.endswith("worker"):
+        # Of any replica, because one that has just thawed may be closing its last sessions.
+        workers = [worker for replica in replicas for worker in replica.workers()]
         with contextlib.suppress(psutil.NoSuchProcess):
-            rng.choice(victim.workers()).send_signal(signal.SIGKILL if kind == "kill worker" else signal.SIGSTOP)
+            rng.choice(workers).send_signal(signal.SIGKILL if kind == "kill worker" else signal.SIGSTOP)
     else:
         dead.append(victim)
         victim.signal(signal.SIGTERM if kind == "drain server" else signal.SIGKILL)
