@@ -10,7 +10,7 @@ import pytest
 import env_service.games  # noqa: F401
 from agent_client import DdpgSettings, PpoSettings, SacSettings, train
 from agent_client.agents.algorithm import BaseAlgorithm
-from agent_client.demos import play, record, save_demos
+from agent_client.demos import load_demos, play, record, save_demos
 from agent_client.errors import InputError
 from agent_client.training.demo_trial import Trial
 from tests.support.runs import assert_resumes_exactly, differences, saved
@@ -59,6 +59,14 @@ def test_a_run_with_useless_ones_is_the_very_run_without_any(small, useless, tmp
         train(settings)
     assert differences(*(saved(each.run_dir, "policy", "learner") for each in (guided, alone))) == []
     assert "score -200, and random play -200 ± 0 (800 steps), so the run learns without them" in caplog.text
+
+
+def test_the_log_says_when_random_episodes_were_cut(small, tmp_path, caplog):
+    demos = recorded(tmp_path / "demos", "Acrobot-v1", "expert")
+    cut = 2 * max(map(len, load_demos(demos)))
+    with caplog.at_level("INFO", "agent_client"):
+        train(small(env="Acrobot-v1", demos=demos, steps=3, demo_trial=2, pretrain_updates=0))
+    assert f"random play -{cut} ± 0 ({2 * cut} steps, in episodes cut at {cut})" in caplog.text
 
 
 def test_the_verdict_outlives_a_resume(small, useless, tmp_path):
